@@ -15,12 +15,15 @@ const (
 	minRate = 1e-9
 	maxRate = 0.5
 
-	// A filter is sized so that its expected rate, plus this many standard
-	// deviations, is within this share of the setting. The deviations protect
-	// small filters, where one crowded block decides the rate. The share keeps a
-	// rate measured on a finite sample under the setting too.
-	deviations = 4
-	rateShare  = 0.8
+	// A filter is sized for this share of the rate asked for, so that a rate
+	// measured on a finite sample stays under the setting too.
+	rateShare = 0.8
+
+	// A small filter has too few blocks for their loads to average out. Sizing
+	// allows for two kinds of bad luck: so many standard deviations over all
+	// blocks, or one block so crowded that it turns up with these odds.
+	deviations  = 4
+	crowdedOdds = 1e-6
 )
 
 // Layout is the geometry of a filter. Filters can exchange chunks only if their
@@ -67,18 +70,23 @@ func layoutFor(capacity int, rate float64) Layout {
 // blocks. Their loads follow a Poisson distribution, and the crowded ones cost
 // more than the sparse ones save, which the classic formula leaves out.
 func (l Layout) unluckyRate(keys int) float64 {
-	meanLoad := float64(keys) / float64(l.Blocks)
+	blocks := float64(l.Blocks)
+	meanLoad := float64(keys) / blocks
 	maxLoad := int(meanLoad+10*math.Sqrt(meanLoad)) + 30
 
-	var mean, meanSquare float64
+	var mean, meanSquare, crowded float64
 	share := math.Exp(-meanLoad) // of blocks that hold exactly load keys
 	for load := 1; load <= maxLoad; load++ {
 		share *= meanLoad / float64(load)
-		mean += share * fillMoment(load*l.Probes, l.Probes)
+		rate := fillMoment(load*l.Probes, l.Probes)
+		mean += share * rate
 		meanSquare += share * fillMoment(load*l.Probes, 2*l.Probes)
+		if share*blocks >= crowdedOdds {
+			crowded = rate
+		}
 	}
-	variance := max(meanSquare-mean*mean, 0) / float64(l.Blocks)
-	return mean + deviations*math.Sqrt(variance)
+	variance := max(meanSquare-mean*mean, 0) / blocks
+	return mean + max(deviations*math.Sqrt(variance), crowded/blocks)
 }
 
 // fillMoment estimates the expected value of fill^power, where fill is the share
