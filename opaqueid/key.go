@@ -16,7 +16,7 @@ const (
 
 	// minSteps is the fewest distinct differences between neighbouring bytes
 	// that a key may have. Repeating and counting give only a few. A random key
-	// has about 29, and falls short less than once in 2^46 times.
+	// has about 29, and falls short less than once in 2^50 times.
 	minSteps = 16
 
 	// infoPrefix is part of the token format.
