@@ -1,0 +1,237 @@
+// Package codec turns cached values into bytes and back, and copies and
+// weighs them for the local tier.
+package codec
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"sync"
+	"unsafe"
+)
+
+// ErrTooLarge reports a value or payload past the caller's limit.
+var ErrTooLarge = errors.New("value is too large")
+
+// Custom is a codec of the user's choice.
+type Custom[V any] interface {
+	Marshal(V) ([]byte, error)
+	Unmarshal([]byte) (V, error)
+}
+
+// JSON returns a codec backed by encoding/json.
+func JSON[V any]() Custom[V] { return jsonCodec[V]{} }
+
+type jsonCodec[V any] struct{}
+
+func (jsonCodec[V]) Marshal(v V) ([]byte, error) {
+	// Through a pointer, so that MarshalJSON on a pointer receiver is found.
+	return json.Marshal(&v)
+}
+
+func (jsonCodec[V]) Unmarshal(data []byte) (V, error) {
+	var v V
+	err := json.Unmarshal(data, &v)
+	return v, err
+}
+
+// Payload is an encoded value.
+type Payload struct {
+	Data       string
+	Compressed bool
+}
+
+// Codec encodes, decodes, copies and weighs values of one type. It is safe for
+// concurrent use.
+type Codec[V any] struct {
+	plan    *plan
+	custom  Custom[V]
+	shape   uint64
+	benches sync.Pool
+}
+
+// bench is the reusable memory of one call. A value is worked on here because
+// its address may reach a marshaler, which would move a local to the heap.
+type bench[V any] struct {
+	value V
+	enc   encoder
+	dec   decoder
+}
+
+// New returns the codec for V: custom, or the default one if that is nil. The
+// version is mixed into Shape. The error names the field that is in the way.
+func New[V any](custom Custom[V], version string) (*Codec[V], error) {
+	p := newPlan(reflect.TypeFor[V]())
+	var err error
+	if custom == nil {
+		err = checkDefault(p)
+	} else {
+		_, isJSON := custom.(jsonCodec[V])
+		err = checkCustom(p, isJSON)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := &Codec[V]{plan: p, custom: custom, shape: shapeOf(p, codecName(custom), version)}
+	c.benches.New = func() any { return new(bench[V]) }
+	return c, nil
+}
+
+func codecName[V any](custom Custom[V]) string {
+	switch custom.(type) {
+	case nil:
+		return "default"
+	case jsonCodec[V]:
+		return "json"
+	}
+	t := reflect.TypeOf(custom)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return "custom " + bareName(t)
+}
+
+// Encode returns the payload for v, compressed if that pays. It wraps
+// ErrTooLarge if the uncompressed size exceeds maxBytes.
+func (c *Codec[V]) Encode(v V, maxBytes int) (p Payload, err error) {
+	err = c.marshal(v, maxBytes, func(raw []byte) { p = pack(raw) })
+	return p, err
+}
+
+// Decode returns the value in p. It wraps ErrTooLarge if the uncompressed size
+// exceeds maxBytes. Strings of the value may share memory with a small p.Data.
+func (c *Codec[V]) Decode(p Payload, maxBytes int) (V, error) {
+	raw, err := unpack(p, maxBytes)
+	if err != nil {
+		var zero V
+		return zero, err
+	}
+	return c.unmarshal(raw)
+}
+
+// Normalize returns what Decode would make of v, whatever its size.
+func (c *Codec[V]) Normalize(v V) (V, error) {
+	var data string
+	if err := c.marshal(v, math.MaxInt, func(raw []byte) { data = string(raw) }); err != nil {
+		var zero V
+		return zero, err
+	}
+	return c.unmarshal(data)
+}
+
+// marshal hands the encoding of v to use, which must not keep it.
+func (c *Codec[V]) marshal(v V, maxBytes int, use func(raw []byte)) (err error) {
+	defer c.explain("encode", &err)
+	b := c.borrow()
+	defer c.release(b)
+	b.value = v
+
+	var raw []byte
+	if c.custom == nil {
+		raw, err = b.enc.run(c.plan, unsafe.Pointer(&b.value), maxBytes)
+	} else if err = checkAcyclic(c.plan, unsafe.Pointer(&b.value)); err == nil {
+		raw, err = c.custom.Marshal(c.withoutDropped(v))
+	}
+	if err != nil {
+		return err
+	}
+	if len(raw) > maxBytes {
+		return tooLarge(maxBytes)
+	}
+	use(raw)
+	return nil
+}
+
+func (c *Codec[V]) unmarshal(raw string) (v V, err error) {
+	defer c.explain("decode", &err)
+	if c.custom != nil {
+		decoded, err := c.custom.Unmarshal([]byte(raw))
+		if err != nil {
+			return v, err
+		}
+		return c.withoutDropped(decoded), nil
+	}
+	b := c.borrow()
+	defer c.release(b)
+	if err := b.dec.run(c.plan, unsafe.Pointer(&b.value), raw); err != nil {
+		return v, err
+	}
+	return b.value, nil
+}
+
+// withoutDropped zeroes the levee:"-" fields, which a custom codec knows
+// nothing of, in a copy of v.
+func (c *Codec[V]) withoutDropped(v V) V {
+	if c.plan.drops {
+		detach(c.plan, unsafe.Pointer(&v))
+	}
+	return v
+}
+
+// explain, deferred, turns a panic in user code into an error, and says which
+// operation an error comes from.
+func (c *Codec[V]) explain(verb string, err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("panic: %v", r)
+	}
+	if *err != nil {
+		*err = fmt.Errorf("%s %v: %w", verb, c.plan.typ, *err)
+	}
+}
+
+func (c *Codec[V]) borrow() *bench[V] { return c.benches.Get().(*bench[V]) }
+
+func (c *Codec[V]) release(b *bench[V]) {
+	*b = bench[V]{enc: encoder{buf: b.enc.buf[:0]}}
+	c.benches.Put(b)
+}
+
+func tooLarge(maxBytes int) error {
+	return fmt.Errorf("%w: over %d bytes", ErrTooLarge, maxBytes)
+}
+
+// Flat reports whether assignment makes a private copy of a decoded V.
+func (c *Codec[V]) Flat() bool { return c.plan.flat }
+
+// Clone returns a private deep copy of a value that Decode returned.
+func (c *Codec[V]) Clone(v V) V {
+	if c.plan.flat || detach(c.plan, unsafe.Pointer(&v)) {
+		return v
+	}
+	// Only the code that built this value knows how to build another. Should
+	// it refuse its own output, the copy made so far is the best there is.
+	if rebuilt, err := c.Normalize(v); err == nil {
+		return rebuilt
+	}
+	return v
+}
+
+// Size estimates the heap bytes that v, decoded from p, keeps alive beyond its
+// own unsafe.Sizeof.
+func (c *Codec[V]) Size(v V, p Payload) int {
+	b := c.borrow()
+	defer c.release(b)
+	b.value = v
+	n := unpackedLen(p)
+	return weigh(c.plan, unsafe.Pointer(&b.value), n, c.custom == nil && n <= maxAliased)
+}
+
+// Shape identifies the structure of V, the codec and the version. Payloads may
+// be exchanged only between codecs of equal shape.
+func (c *Codec[V]) Shape() uint64 { return c.shape }
+
+// IsNil reports whether V is a pointer type and v is nil.
+func (c *Codec[V]) IsNil(v V) bool {
+	return c.plan.kind == reflect.Pointer && *(*unsafe.Pointer)(unsafe.Pointer(&v)) == nil
+}
+
+// Blank returns the zero V, or a pointer to a zero value if V is a pointer type.
+func (c *Codec[V]) Blank() V {
+	var v V
+	if c.plan.kind == reflect.Pointer {
+		*(*unsafe.Pointer)(unsafe.Pointer(&v)) = c.plan.elem.alloc()
+	}
+	return v
+}
