@@ -1,0 +1,118 @@
+package rueidisconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// credentialsTimeout leaves room for a call to a secret store.
+const credentialsTimeout = 10 * time.Second
+
+var errBroken = errors.New("the connection to Redis broke")
+
+// A dialer knows how to reach and log in to the nodes of a deployment.
+type dialer struct {
+	network     string
+	option      rueidis.ClientOption
+	tls         *tls.Config
+	seedHost    string
+	credentials func(context.Context) (user, password string, err error)
+}
+
+// A link is a rueidis client that lasts as long as its first connection.
+// rueidis would redial under one caller's context and hold all others until
+// that ends, whatever their deadlines; on a link its redial fails at once.
+type link struct {
+	rueidis.Client
+	ctx context.Context // ends when the link breaks
+	cut context.CancelCauseFunc
+}
+
+// dial connects to addr. The link breaks when ctx ends, if not before.
+func (d *dialer) dial(ctx context.Context, s *scope, addr string) (*link, error) {
+	l := &link{}
+	l.ctx, l.cut = context.WithCancelCause(ctx)
+
+	opt := d.option
+	opt.InitAddress = []string{addr}
+	opt.DialCtxFn = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
+		return d.connect(l, addr)
+	}
+	if d.credentials != nil {
+		opt.AuthCredentialsFn = func(rueidis.AuthCredentialsContext) (rueidis.AuthCredentials, error) {
+			ctx, cancel := context.WithTimeout(l.ctx, credentialsTimeout)
+			defer cancel()
+			user, password, err := d.credentials(ctx)
+			if err != nil {
+				l.cut(err) // or rueidis would wait for the reply to a parting PING
+			}
+			return rueidis.AuthCredentials{Username: user, Password: password}, err
+		}
+	}
+
+	var err error
+	if l.Client, err = rueidis.NewClient(opt); err != nil {
+		l.cut(err)
+		return nil, translate(err)
+	}
+	if !s.spawn(func() { <-l.ctx.Done(); l.Close() }) {
+		l.cut(errClosed)
+		l.Close()
+		return nil, errClosed
+	}
+	return l, nil
+}
+
+// connect opens a socket that shares the fate of l.
+func (d *dialer) connect(l *link, addr string) (net.Conn, error) {
+	if l.ctx.Err() != nil {
+		return nil, context.Cause(l.ctx)
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, d.option.Dialer.Timeout)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, d.network, addr)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(l.ctx, func() { raw.Close() })
+	if d.tls == nil {
+		return socket{raw, raw, l}, nil
+	}
+	secure := tls.Client(raw, d.tlsFor(addr))
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return nil, err
+	}
+	return socket{secure, raw, l}, nil
+}
+
+// tlsFor names the host that addr must prove to be. Cluster and Sentinel
+// announce IP addresses, while certificates carry the name in the URL.
+func (d *dialer) tlsFor(addr string) *tls.Config {
+	if d.tls.ServerName != "" {
+		return d.tls
+	}
+	cfg := d.tls.Clone()
+	cfg.ServerName, _, _ = net.SplitHostPort(addr)
+	if net.ParseIP(cfg.ServerName) != nil && net.ParseIP(d.seedHost) == nil {
+		cfg.ServerName = d.seedHost
+	}
+	return cfg
+}
+
+// A socket breaks its link when rueidis closes it.
+type socket struct {
+	net.Conn
+	raw  net.Conn
+	link *link
+}
+
+// Close skips the TLS farewell, which can block on a frozen server.
+func (s socket) Close() error {
+	s.link.cut(errBroken)
+	return s.raw.Close()
+}

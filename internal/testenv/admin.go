@@ -1,0 +1,105 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/redis/rueidis"
+)
+
+// adminUser, whose password is its name, keeps Do working whatever a test does
+// to the default user.
+const adminUser = "testenv"
+
+// Do runs a command with all rights, on a connection of its own. It returns
+// the reply as text, an array with one element a line, and nil as "".
+func (r *Redis) Do(args ...string) (string, error) {
+	values, err := r.List(args...)
+	return strings.Join(values, "\n"), err
+}
+
+// List is Do for an array, which it flattens.
+func (r *Redis) List(args ...string) (values []string, err error) {
+	err = r.session(func(do doFunc) error {
+		values, err = do(args...)
+		return err
+	})
+	return values, err
+}
+
+type doFunc func(args ...string) ([]string, error)
+
+// session lends f one connection for several commands.
+func (r *Redis) session(f func(doFunc) error) error {
+	client, err := rueidis.NewClient(rueidis.ClientOption{
+		InitAddress: []string{r.Addr()}, TLSConfig: r.TLSConfig(), Username: adminUser, Password: adminUser,
+		ForceSingleClient: true, AlwaysRESP2: true, DisableCache: true, DisableRetry: true,
+		ClientSetInfo: rueidis.DisableClientSetInfo, PipelineMultiplex: -1,
+		RingScaleEachConn: 2, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096,
+	})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return f(func(args ...string) ([]string, error) {
+		reply, err := client.Do(context.Background(), client.B().Arbitrary(args...).Build()).ToAny()
+		if err != nil && !rueidis.IsRedisNil(err) {
+			return nil, fmt.Errorf("%s on %s: %w", args[0], r.Addr(), err)
+		}
+		return flatten(nil, reply), nil
+	})
+}
+
+func flatten(values []string, reply any) []string {
+	switch reply := reply.(type) {
+	case nil:
+		return append(values, "")
+	case []any:
+		for _, item := range reply {
+			values = flatten(values, item)
+		}
+		return values
+	}
+	return append(values, fmt.Sprint(reply))
+}
+
+// expect fails unless the reply to a command contains want.
+func (r *Redis) expect(want string, args ...string) error {
+	got, err := r.Do(args...)
+	if err == nil && !strings.Contains(got, want) {
+		err = fmt.Errorf("%v on %s lacks %q:\n%s", args, r.Addr(), want, got)
+	}
+	return err
+}
+
+// Calls counts the commands that the server has run since it started or since
+// CONFIG RESETSTAT, by lower-case name, such as "mget" or "cluster|nodes".
+// Commands run by scripts count too. Handshakes, PING and INFO do not.
+func (r *Redis) Calls() (Calls, error) {
+	stats, err := r.Do("INFO", "commandstats")
+	calls := Calls{}
+	for line := range strings.Lines(stats) {
+		name, rest, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
+		if ok && !slices.Contains([]string{"auth", "hello", "ping", "info", "config|resetstat"}, name) {
+			count, _, _ := strings.Cut(rest, ",")
+			if calls[name], err = strconv.Atoi(count); err != nil {
+				break
+			}
+		}
+	}
+	return calls, err
+}
+
+// Calls holds a count for each command name.
+type Calls map[string]int
+
+// Total sums the counts.
+func (c Calls) Total() (total int) {
+	for _, n := range c {
+		total += n
+	}
+	return total
+}
