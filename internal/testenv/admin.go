@@ -22,18 +22,7 @@ func (r *Redis) Do(args ...string) (string, error) {
 }
 
 // List is Do for an array, which it flattens.
-func (r *Redis) List(args ...string) (values []string, err error) {
-	err = r.session(func(do doFunc) error {
-		values, err = do(args...)
-		return err
-	})
-	return values, err
-}
-
-type doFunc func(args ...string) ([]string, error)
-
-// session lends f one connection for several commands.
-func (r *Redis) session(f func(doFunc) error) error {
+func (r *Redis) List(args ...string) ([]string, error) {
 	client, err := rueidis.NewClient(rueidis.ClientOption{
 		InitAddress: []string{r.Addr()}, TLSConfig: r.TLSConfig(), Username: adminUser, Password: adminUser,
 		ForceSingleClient: true, AlwaysRESP2: true, DisableCache: true, DisableRetry: true,
@@ -41,16 +30,14 @@ func (r *Redis) session(f func(doFunc) error) error {
 		RingScaleEachConn: 2, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096,
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer client.Close()
-	return f(func(args ...string) ([]string, error) {
-		reply, err := client.Do(context.Background(), client.B().Arbitrary(args...).Build()).ToAny()
-		if err != nil && !rueidis.IsRedisNil(err) {
-			return nil, fmt.Errorf("%s on %s: %w", args[0], r.Addr(), err)
-		}
-		return flatten(nil, reply), nil
-	})
+	reply, err := client.Do(context.Background(), client.B().Arbitrary(args...).Build()).ToAny()
+	if err != nil && !rueidis.IsRedisNil(err) {
+		return nil, fmt.Errorf("%s on %s: %w", args[0], r.Addr(), err)
+	}
+	return flatten(nil, reply), nil
 }
 
 func flatten(values []string, reply any) []string {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 )
 
 var errExited = errors.New("the process exited")
@@ -16,6 +17,7 @@ var errExited = errors.New("the process exited")
 type process struct {
 	*os.Process
 	exited chan struct{}
+	frozen atomic.Bool
 }
 
 // launch starts cmd and waits until it prints ready, in any letter case. An

@@ -12,8 +12,15 @@ import (
 	"syscall"
 )
 
-func (p *process) freeze() error { return p.Signal(syscall.SIGSTOP) }
-func (p *process) thaw() error   { return p.Signal(syscall.SIGCONT) }
+func (p *process) freeze() error {
+	p.frozen.Store(true)
+	return p.Signal(syscall.SIGSTOP)
+}
+
+func (p *process) thaw() error {
+	defer p.frozen.Store(false)
+	return p.Signal(syscall.SIGCONT)
+}
 
 // dropRoot makes cmd run as nobody, in a directory of nobody's, if we are root.
 func dropRoot(cmd *exec.Cmd) error {

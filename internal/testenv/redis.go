@@ -80,13 +80,14 @@ func (r *Redis) configure() (err error) {
 		fmt.Sprintf("user %s on >%[1]s ~* &* +@all", adminUser),
 	}
 	if !r.sentinel {
-		lines = append(lines, `save ""`, "repl-diskless-sync-delay 0", "enable-debug-command local")
+		lines = append(lines, `save ""`, "repl-diskless-sync-delay 0", "enable-debug-command local",
+			"masteruser "+adminUser, "masterauth "+adminUser)
 	}
 	if r.opts.Unix {
 		lines = append(lines, fmt.Sprintf("unixsocket %q", r.socket()))
 	}
 	if r.opts.Password != "" {
-		lines = append(lines, fmt.Sprintf("requirepass %q", r.opts.Password), fmt.Sprintf("masterauth %q", r.opts.Password))
+		lines = append(lines, fmt.Sprintf("requirepass %q", r.opts.Password))
 	}
 	if r.opts.TLS {
 		if r.tls, err = writeCertificates(r.dir); err != nil {
@@ -122,6 +123,12 @@ func (r *Redis) current() *process {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.process
+}
+
+// running reports whether the server is neither killed nor frozen.
+func (r *Redis) running() bool {
+	p := r.current()
+	return !p.gone() && !p.frozen.Load()
 }
 
 func (r *Redis) socket() string { return filepath.Join(r.dir, "redis.sock") }

@@ -1,0 +1,139 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"sync"
+	"time"
+)
+
+// Each direction buffers this many reads, then lets TCP push back.
+const (
+	backlog  = 1024
+	readSize = 32 << 10
+)
+
+// A session is one client's connection and its counterpart to the server.
+type session struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	client net.Conn
+
+	silenced, lostReplies bool // guarded by Proxy.mu
+}
+
+func (s *session) close() {
+	s.cancel()
+	s.client.Close()
+}
+
+// A chunk is the bytes of one read. One without bytes marks the end.
+type chunk struct {
+	data []byte
+	due  time.Time
+}
+
+func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+	s := &session{client: client}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	defer s.close()
+
+	p.mu.Lock()
+	target, refused := p.target, p.fault == cut
+	s.silenced = p.fault == blackhole
+	p.sessions[s] = struct{}{}
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		delete(p.sessions, s)
+		p.mu.Unlock()
+	}()
+	if refused {
+		return
+	}
+	server, err := dial(s.ctx, target)
+	if err != nil {
+		return
+	}
+
+	var wg sync.WaitGroup
+	requests, replies := make(chan chunk, backlog), make(chan chunk, backlog)
+	wg.Go(func() { p.read(s, client, requests, false) })
+	wg.Go(func() { p.write(s, server, requests, false) })
+	wg.Go(func() { p.read(s, server, replies, true) })
+	wg.Go(func() { p.write(s, client, replies, true) })
+	<-s.ctx.Done()
+	client.Close()
+	server.Close()
+	wg.Wait()
+}
+
+func (p *Proxy) read(s *session, from net.Conn, queue chan<- chunk, reply bool) {
+	buf := make([]byte, readSize)
+	for {
+		n, _ := from.Read(buf) // a socket returns bytes or an error, never both
+		c := chunk{data: bytes.Clone(buf[:n])}
+		if reply {
+			c.due = time.Now().Add(time.Duration(p.delay.Load()))
+			p.replyBytes.Add(int64(n))
+		} else {
+			p.requestBytes.Add(int64(n))
+		}
+		select {
+		case queue <- c:
+		case <-s.ctx.Done():
+			return
+		}
+		if n == 0 {
+			return
+		}
+	}
+}
+
+func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
+	for {
+		var c chunk
+		select {
+		case c = <-queue:
+		case <-s.ctx.Done():
+			return
+		}
+		if wait := time.Until(c.due); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-s.ctx.Done():
+				return
+			}
+		}
+		deliver := p.admit(s, reply)
+		if len(c.data) == 0 {
+			if deliver || !reply { // the client must not learn of it through a black hole
+				s.cancel()
+			}
+			return
+		}
+		if deliver {
+			_, _ = to.Write(c.data) // the reader of a broken socket ends the session
+		}
+	}
+}
+
+// admit waits while the next chunk is held, and says whether to deliver it.
+func (p *Proxy) admit(s *session, reply bool) bool {
+	for {
+		p.mu.Lock()
+		s.lostReplies = s.lostReplies || reply && p.fault == droppingReplies
+		drop := s.silenced || reply && s.lostReplies || s.ctx.Err() != nil
+		hold := p.fault == frozen || reply && p.fault == holdingReplies
+		changed := p.changed
+		p.mu.Unlock()
+		if drop || !hold {
+			return !drop
+		}
+		select {
+		case <-changed:
+		case <-s.ctx.Done():
+		}
+	}
+}

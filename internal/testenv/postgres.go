@@ -1,0 +1,87 @@
+package testenv
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Postgres is a PostgreSQL server that trusts loopback and never syncs to disk.
+type Postgres struct {
+	database
+	bin string
+}
+
+// NewPostgres is [StartPostgres] for a test.
+func NewPostgres(tb testing.TB) *Postgres {
+	tb.Helper()
+	p, err := StartPostgres()
+	return own(tb, p, err)
+}
+
+// StartPostgres starts an empty server that takes 300 connections.
+func StartPostgres() (*Postgres, error) {
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is well formed
+	slices.Reverse(debian)
+	initdb, err := LookPath("PostgreSQL (Debian: postgresql)", append([]string{"initdb"}, debian...)...)
+	if err != nil {
+		return nil, err
+	}
+	if initdb, err = filepath.EvalSymlinks(initdb); err != nil { // the other programs lie beside the real one
+		return nil, err
+	}
+	p := &Postgres{bin: filepath.Dir(initdb)}
+	return p.start([]string{"initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"},
+		"database system is ready to accept connections")
+}
+
+// NewReplica is [Postgres.StartReplica] for a test.
+func (p *Postgres) NewReplica(tb testing.TB, lag time.Duration) *Postgres {
+	tb.Helper()
+	replica, err := p.StartReplica(lag)
+	return own(tb, replica, err)
+}
+
+// StartReplica starts a streaming replica that has what p holds now, and shows
+// each later commit lag after it was made.
+func (p *Postgres) StartReplica(lag time.Duration) (*Postgres, error) {
+	replica := &Postgres{bin: p.bin}
+	return replica.start([]string{"pg_basebackup", "--dbname=" + p.DSN(), "--write-recovery-conf", "--checkpoint=fast", "--no-sync"},
+		"database system is ready to accept read", fmt.Sprint("--recovery_min_apply_delay=", lag.Milliseconds()))
+}
+
+// start fills the data directory with the create command, and serves it.
+func (p *Postgres) start(create []string, ready string, settings ...string) (*Postgres, error) {
+	err := p.prepare()
+	if err == nil {
+		_, err = p.run(filepath.Join(p.bin, create[0]), append(create[1:], "--pgdata="+p.data())...)
+	}
+	if err == nil {
+		err = p.serve(ready, filepath.Join(p.bin, "postgres"), append([]string{
+			"-D", p.data(), "-h", loopback, "-p", p.port.number, "--unix_socket_directories=", "--lc_messages=C",
+			"--max_connections=300", "--shared_buffers=32MB", "--fsync=off", "--full_page_writes=off",
+		}, settings...)...)
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// DSN returns a URL for pgx, as the superuser.
+func (p *Postgres) DSN() string {
+	return "postgres://postgres@" + p.Addr() + "/postgres?sslmode=disable"
+}
+
+// Exec runs SQL, and returns any rows one a line, with | between columns.
+func (p *Postgres) Exec(sql string) (string, error) {
+	return p.run(filepath.Join(p.bin, "psql"), "--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--dbname="+p.DSN(), "--command="+sql)
+}
+
+// Close stops the server and removes its files. SIGQUIT, unlike SIGKILL, lets
+// it end its children and free its shared memory.
+func (p *Postgres) Close() { p.close(syscall.SIGQUIT) }

@@ -1,0 +1,88 @@
+package testenv
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+)
+
+// A Migration is a slot on its way from one master to another.
+type Migration struct {
+	// From and To are the two masters.
+	From, To *Redis
+
+	cluster *Cluster
+	slot    string
+}
+
+// Reshard moves the slot of each key, with its data, to another master.
+func (c *Cluster) Reshard(keys ...string) error {
+	for _, key := range keys {
+		m, err := c.BeginMigration(key)
+		if err != nil {
+			return err
+		}
+		if err := m.Finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// BeginMigration starts to move the slot of key to another master. Until
+// Finish, the old master answers ASK for keys that it does not hold, and
+// TRYAGAIN to a command of whose keys it holds only some.
+func (c *Cluster) BeginMigration(key string) (*Migration, error) {
+	from, err := c.MasterOf(key)
+	if err != nil {
+		return nil, err
+	}
+	masters, err := c.Masters()
+	if err != nil {
+		return nil, err
+	}
+	if len(masters) < 2 {
+		return nil, errors.New("no other master is running")
+	}
+	to := masters[(slices.Index(masters, from)+1)%len(masters)]
+	m := &Migration{From: from, To: to, cluster: c, slot: strconv.Itoa(Slot(key))}
+	if _, err := to.Do("CLUSTER", "SETSLOT", m.slot, "IMPORTING", c.ids[from]); err != nil {
+		return nil, err
+	}
+	_, err = from.Do("CLUSTER", "SETSLOT", m.slot, "MIGRATING", c.ids[to])
+	return m, err
+}
+
+// Move carries some keys of the slot over.
+func (m *Migration) Move(keys ...string) error {
+	migrate := []string{"MIGRATE", loopback, m.To.port.number, "", "0", "10000", "REPLACE", "AUTH2", adminUser, adminUser, "KEYS"}
+	_, err := m.From.Do(append(migrate, keys...)...)
+	return err
+}
+
+// Finish moves the remaining keys, and gives the slot to its new master.
+func (m *Migration) Finish() error {
+	for {
+		keys, err := m.From.List("CLUSTER", "GETKEYSINSLOT", m.slot, "1000")
+		if err != nil {
+			return err
+		}
+		if len(keys) == 0 {
+			break
+		}
+		if err := m.Move(keys...); err != nil {
+			return err
+		}
+	}
+	masters, err := m.cluster.Masters()
+	if err != nil {
+		return err
+	}
+	// The new owner must know first, or the two would redirect to each other.
+	for _, n := range append([]*Redis{m.To}, masters...) {
+		if _, err := n.Do("CLUSTER", "SETSLOT", m.slot, "NODE", m.cluster.ids[m.To]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
