@@ -1,0 +1,205 @@
+// Package gate stands in front of the origin. A Gate hands out an instance's
+// load slots to the Queues of its caches, and a Breaker holds back the loads of
+// a cache whose origin is failing, or of a key that is loaded too often.
+package gate
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/tasks"
+)
+
+// The reasons for which a job is shed.
+var (
+	ErrQueueFull    = errors.New("the queue for load slots is full")
+	ErrQueueTimeout = errors.New("no load slot came free within QueueTimeout")
+)
+
+// Config holds a Gate's limits.
+type Config struct {
+	Slots int
+	// PerSecond limits how fast slots are handed out, unless it is zero.
+	PerSecond float64
+	// Timeout is the longest that a job waits.
+	Timeout time.Duration
+	Clock   mono.Clock
+	Tasks   *tasks.Group
+}
+
+// A Gate bounds the loader calls of an instance. Waiting costs no goroutine: a
+// job is a ticket in a list until a slot is free for it.
+type Gate struct {
+	Config
+	limiter *rate.Limiter
+
+	mu      sync.Mutex
+	use     use
+	queues  []queue
+	turn    int // the queue that is served first, so that none starves
+	alarm   *time.Timer
+	alarmAt mono.Time
+	closed  bool
+}
+
+// queue is a Queue of any type of job. Its methods need the Gate's lock.
+type queue interface {
+	// start starts one batch of the given class, if it can.
+	start(class class, now mono.Time) bool
+	shedExpired(now mono.Time)
+	waiting() int
+}
+
+// A class is a job's priority.
+type class uint8
+
+const (
+	nested     class = iota // a loader waits for it, and lends it a slot
+	urgent                  // a caller waits for it
+	background              // nobody waits for it
+	classes
+)
+
+// use counts the slots that are taken.
+type use struct{ all, background int }
+
+// room reports whether a job may take one of the slots. Background work leaves
+// half of them for callers who have yet to come.
+func (u use) room(slots int, c class) bool {
+	return u.all < slots && (c != background || u.background < max(1, slots/2))
+}
+
+func (u *use) add(c class, n int) {
+	u.all += n
+	if c == background {
+		u.background += n
+	}
+}
+
+// New returns an open Gate.
+func New(cfg Config) *Gate {
+	g := &Gate{Config: cfg, alarmAt: mono.Never}
+	if cfg.PerSecond > 0 {
+		// The burst covers the lateness of a timer and no more.
+		g.limiter = rate.NewLimiter(rate.Limit(cfg.PerSecond), 1+int(min(cfg.PerSecond/100, 1e6)))
+	}
+	return g
+}
+
+// pump starts all that can start, the most pressing first.
+func (g *Gate) pump() {
+	if g.closed {
+		return
+	}
+	now := g.Clock.Now()
+	for c := range classes {
+		for idle := 0; idle < len(g.queues); {
+			idle++
+			g.turn = (g.turn + 1) % len(g.queues)
+			if g.queues[g.turn].start(c, now) {
+				idle = 0
+			}
+		}
+	}
+}
+
+// takeToken spends from the rate limit, or sets the alarm for when it can.
+func (g *Gate) takeToken(now mono.Time) bool {
+	if g.limiter == nil || g.limiter.Allow() {
+		return true
+	}
+	wait := min((1-g.limiter.Tokens())/g.PerSecond, 3600)
+	g.setAlarm(now.Add(time.Duration(wait*float64(time.Second)) + time.Microsecond))
+	return false
+}
+
+func (g *Gate) setAlarm(at mono.Time) {
+	if at >= g.alarmAt || g.closed {
+		return
+	}
+	g.alarmAt = at
+	if wait := at.Sub(g.Clock.Now()); g.alarm == nil {
+		g.alarm = time.AfterFunc(wait, g.ring)
+	} else {
+		g.alarm.Reset(wait)
+	}
+}
+
+func (g *Gate) ring() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.alarmAt = mono.Never
+	for _, q := range g.queues {
+		q.shedExpired(g.Clock.Now())
+	}
+	g.pump()
+}
+
+// Load returns the number of slots taken and of jobs waiting.
+func (g *Gate) Load() (running, waiting int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, q := range g.queues {
+		waiting += q.waiting()
+	}
+	return g.use.all, waiting
+}
+
+// Close starts and sheds nothing more.
+func (g *Gate) Close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
+	if g.alarm != nil {
+		g.alarm.Stop()
+	}
+}
+
+// A Slot is the right to have one loader call running. A loader that waits for
+// a nested read lends its Slot, or the outer loaders could take them all.
+type Slot struct {
+	gate     *Gate
+	queueUse *use
+	counted  bool // against queueUse
+	class    class
+	lender   *Slot
+	lent     bool
+	released bool
+}
+
+// Pace waits until the rate limit allows one more call in this Slot.
+func (s *Slot) Pace(ctx context.Context) error {
+	if s.gate.limiter == nil {
+		return ctx.Err()
+	}
+	return s.gate.limiter.Wait(ctx)
+}
+
+// Release gives the Slot back, once nothing runs on a loan from it.
+func (s *Slot) Release() {
+	g := s.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s.released = true
+	for ; s != nil && s.released && !s.lent; s = s.lender {
+		if s.counted {
+			s.queueUse.add(s.class, -1)
+		}
+		if s.lender == nil {
+			g.use.add(s.class, -1)
+		} else {
+			s.lender.lent = false
+		}
+	}
+	g.pump()
+}
+
+// holds reports whether s, or a Slot that it is borrowed from, is counted in u.
+func (s *Slot) holds(u *use) bool {
+	return s != nil && (s.queueUse == u || s.lender.holds(u))
+}

@@ -1,0 +1,219 @@
+package gate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leveecache/levee/internal/list"
+	"github.com/leveecache/levee/internal/mono"
+)
+
+const (
+	// QueueCapacity bounds the jobs that wait in one class of one Queue.
+	QueueCapacity = 32768
+
+	// mergeWait is the longest that a job waits for a running batch to end, in
+	// the hope of company. With none running it waits for nothing.
+	mergeWait = 4 * time.Millisecond
+)
+
+// QueueConfig describes the loads of one cache.
+type QueueConfig[T any] struct {
+	// Slots is the most of the Gate's that this Queue may hold.
+	Slots    int
+	MaxBatch int
+	// Run runs a batch on a goroutine of its own, and must release the slot.
+	Run func(batch []T, slot *Slot)
+	// Shed is told of jobs that will not run. No lock is held.
+	Shed func(jobs []T, cause error)
+}
+
+// A Queue holds the jobs of one cache until the Gate has a slot for them, and
+// merges them into batches meanwhile.
+type Queue[T any] struct {
+	QueueConfig[T]
+	gate  *Gate
+	use   use
+	lines [classes]list.List[*Ticket[T]]
+}
+
+// A Ticket is a job's place in a Queue. It can be pushed again once its job has
+// been run or shed.
+type Ticket[T any] struct {
+	Job T
+	// MaxBatch, unless zero, is the largest batch that this job may be in.
+	MaxBatch int
+
+	place    list.Node[*Ticket[T]]
+	queuedAt mono.Time
+	urgent   bool
+	lenders  []*Slot
+}
+
+func (t *Ticket[T]) class() class {
+	switch {
+	case len(t.lenders) > 0:
+		return nested
+	case t.urgent:
+		return urgent
+	}
+	return background
+}
+
+// NewQueue adds a Queue to a Gate.
+func NewQueue[T any](g *Gate, cfg QueueConfig[T]) *Queue[T] {
+	q := &Queue[T]{QueueConfig: cfg, gate: g}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.queues = append(g.queues, q)
+	return q
+}
+
+// Push queues jobs together, so that they can share a batch.
+func (q *Queue[T]) Push(tickets ...*Ticket[T]) {
+	var refused []T
+	q.gate.mu.Lock()
+	now := q.gate.Clock.Now()
+	for _, t := range tickets {
+		if q.lines[t.class()].Len() < QueueCapacity {
+			q.line(t, now)
+		} else {
+			refused = append(refused, t.Job)
+		}
+	}
+	q.gate.pump()
+	q.gate.mu.Unlock()
+	if len(refused) > 0 {
+		q.Shed(refused, ErrQueueFull)
+	}
+}
+
+func (q *Queue[T]) line(t *Ticket[T], now mono.Time) {
+	t.queuedAt, t.place.Value = now, t
+	q.lines[t.class()].PushBack(&t.place)
+	q.gate.setAlarm(now.Add(q.gate.Timeout))
+}
+
+// Promote says that a caller waits for the job, whether or not that is queued
+// yet. If the caller is a loader, lender is its slot.
+func (q *Queue[T]) Promote(t *Ticket[T], lender *Slot) {
+	q.gate.mu.Lock()
+	defer q.gate.mu.Unlock()
+	was := t.class()
+	t.urgent = true
+	if lender != nil && !slices.Contains(t.lenders, lender) {
+		t.lenders = append(t.lenders, lender)
+	}
+	if !t.place.Listed() {
+		return
+	}
+	if t.class() != was {
+		t.place.Remove()
+		q.line(t, q.gate.Clock.Now())
+	}
+	q.gate.pump()
+}
+
+// Cancel takes a job out of the Queue, and reports whether it was in it.
+func (q *Queue[T]) Cancel(t *Ticket[T]) bool {
+	q.gate.mu.Lock()
+	defer q.gate.mu.Unlock()
+	return t.place.Remove()
+}
+
+func (q *Queue[T]) waiting() (n int) {
+	for c := range classes {
+		n += q.lines[c].Len()
+	}
+	return n
+}
+
+func (q *Queue[T]) start(c class, now mono.Time) bool {
+	if q.lines[c].Len() == 0 {
+		return false
+	}
+	first, lender := q.next(c, now)
+	if first == nil || !q.gate.takeToken(now) {
+		return false
+	}
+	slot := &Slot{gate: q.gate, queueUse: &q.use, counted: !lender.holds(&q.use), class: c, lender: lender}
+	if slot.counted {
+		q.use.add(c, 1)
+	}
+	if lender != nil {
+		lender.lent = true
+	} else {
+		q.gate.use.add(c, 1)
+	}
+	batch := q.takeBatch(first)
+	q.gate.Tasks.Go(func() { q.Run(batch, slot) })
+	return true
+}
+
+// next returns a ticket that can start now, and the slot that it borrows.
+func (q *Queue[T]) next(c class, now mono.Time) (first *Ticket[T], lender *Slot) {
+	room := q.use.room(q.Slots, c)
+	if c == nested {
+		for t := range q.lines[c].All() {
+			for _, s := range t.lenders {
+				if !s.lent && !s.released && (room || s.holds(&q.use)) {
+					return t, s
+				}
+			}
+		}
+	}
+	if !room || !q.gate.use.room(q.gate.Slots, c) {
+		return nil, nil
+	}
+	first = q.lines[c].Front()
+	if ripe := first.queuedAt.Add(mergeWait); q.use.all > 0 && now < ripe && q.waiting() < q.limit(first) {
+		q.gate.setAlarm(ripe)
+		return nil, nil
+	}
+	return first, nil
+}
+
+func (q *Queue[T]) limit(t *Ticket[T]) int {
+	if t.MaxBatch > 0 {
+		return min(t.MaxBatch, q.MaxBatch)
+	}
+	return q.MaxBatch
+}
+
+// takeBatch removes first and as many other jobs as may go with it.
+func (q *Queue[T]) takeBatch(first *Ticket[T]) []T {
+	limit := q.limit(first)
+	batch := append(make([]T, 0, min(limit, q.waiting())), first.Job)
+	first.place.Remove()
+	for c := range classes {
+		for t := range q.lines[c].All() {
+			if len(batch) >= limit {
+				return batch
+			}
+			// Suspects keep to their own kind, and drag no other job down.
+			if q.limit(t) != limit {
+				break
+			}
+			batch = append(batch, t.Job)
+			t.place.Remove()
+		}
+	}
+	return batch
+}
+
+func (q *Queue[T]) shedExpired(now mono.Time) {
+	var expired []T
+	for c := range classes {
+		for t := range q.lines[c].All() {
+			if deadline := t.queuedAt.Add(q.gate.Timeout); deadline > now {
+				q.gate.setAlarm(deadline)
+				break
+			}
+			expired = append(expired, t.Job)
+			t.place.Remove()
+		}
+	}
+	if len(expired) > 0 && !q.gate.closed {
+		q.gate.Tasks.Go(func() { q.Shed(expired, ErrQueueTimeout) })
+	}
+}

@@ -1,0 +1,148 @@
+package journal
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
+)
+
+// maxNames keeps one script call short.
+const maxNames = 1000
+
+// rounds lets a Ledger visit its journal from one goroutine at a time. All that
+// is asked for during one visit is done together in the next.
+type rounds struct {
+	roundMu   sync.Mutex
+	waiting   []*Round
+	visiting  bool
+	following bool
+	onEpoch   func(epoch uint64)
+	known     uint64 // owned by the goroutine that visits
+}
+
+// A Round is a visit to the journal that starts after it was asked for.
+type Round struct {
+	ledger   *Ledger
+	exchange store.Exchange
+	done     chan struct{}
+	err      error
+}
+
+// VerifyEvery is how often to check a mirror that is trusted for maxAge.
+func VerifyEvery(maxAge time.Duration) time.Duration {
+	return min(time.Second, max(maxAge/3, 10*time.Millisecond))
+}
+
+// Follow keeps the Ledger current until ctx ends, whether or not anyone asks.
+// It calls onEpoch, unless that is nil, when the journal has been made anew.
+func (l *Ledger) Follow(ctx context.Context, every time.Duration, onEpoch func(epoch uint64)) {
+	l.roundMu.Lock()
+	l.following, l.onEpoch = true, onEpoch
+	l.roundMu.Unlock()
+	l.tasks.Go(func() {
+		for {
+			l.Sync()
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(every):
+			}
+		}
+	})
+}
+
+// Sync fetches what is new in the journal.
+func (l *Ledger) Sync() *Round {
+	if !l.store.Up(l.key) {
+		return &Round{err: store.ErrUnavailable}
+	}
+	return l.ask(nil, false)
+}
+
+// Write writes names to the journal, and syncs.
+func (l *Ledger) Write(names []string) *Round { return l.ask(names, false) }
+
+// Reset makes the journal anew, which counts as a write of every name.
+func (l *Ledger) Reset() *Round { return l.ask(nil, true) }
+
+func (l *Ledger) ask(names []string, reset bool) *Round {
+	l.roundMu.Lock()
+	defer l.roundMu.Unlock()
+	if n := len(l.waiting); n == 0 || len(names) > 0 && len(l.waiting[n-1].exchange.Names) >= maxNames {
+		l.waiting = append(l.waiting, &Round{ledger: l, done: make(chan struct{})})
+	}
+	round := l.waiting[len(l.waiting)-1]
+	round.exchange.Names = append(round.exchange.Names, names...)
+	round.exchange.Reset = round.exchange.Reset || reset
+	if !l.visiting {
+		l.visiting = true
+		l.tasks.Go(l.visit)
+	}
+	return round
+}
+
+func (l *Ledger) visit() {
+	l.roundMu.Lock()
+	defer l.roundMu.Unlock()
+	for len(l.waiting) > 0 {
+		round, following, onEpoch := l.waiting[0], l.following, l.onEpoch
+		l.waiting = l.waiting[1:]
+		l.roundMu.Unlock()
+		round.err = l.exchange(round.exchange, following, onEpoch)
+		close(round.done)
+		l.roundMu.Lock()
+		if round.err != nil { // or writes would queue behind a frozen Redis
+			for _, behind := range l.waiting {
+				behind.err = round.err
+				close(behind.done)
+			}
+			l.waiting = nil
+		}
+	}
+	l.visiting = false
+}
+
+func (l *Ledger) exchange(x store.Exchange, following bool, onEpoch func(uint64)) error {
+	before := l.View().Stamp
+	x.Known = l.known
+	if following {
+		x.After = &before
+	}
+	update, err := Read(l.store, l.key, x)
+	if err != nil {
+		return err
+	}
+	l.known = update.Stamp.Sequence
+	if following {
+		l.apply(update)
+	}
+	if update.Anew && before.Epoch != 0 && onEpoch != nil {
+		onEpoch(update.Stamp.Epoch)
+	}
+	return nil
+}
+
+// Wait returns the Round's outcome, or an error at the deadline. The nil Round
+// has nothing to wait for.
+func (r *Round) Wait(deadline mono.Time) error {
+	if r == nil {
+		return nil
+	}
+	if r.done == nil {
+		return r.err
+	}
+	select {
+	case <-r.done:
+		return r.err
+	default:
+	}
+	select {
+	case <-r.done:
+		return r.err
+	case <-time.After(deadline.Sub(r.ledger.store.Clock.Now())):
+		return store.ErrTimeout
+	}
+}

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+// deafAfter is how long a subscription may miss its heartbeats. One can look
+// sound and hear nothing, as on a master that Sentinel has replaced.
+const deafAfter = 3 * probeEvery
+
+// An Event is something that happened to a key.
+type Event string
+
+// The events. On the channel each is followed by a space, its sender's id, a
+// space, and then keys, each as its length, a colon and its bytes.
+const (
+	// Dropped says that an entry was deleted, or that a journal has changed.
+	Dropped Event = "drop"
+	// MarkedStale says that an entry is no longer fresh.
+	MarkedStale Event = "stale"
+	// Released says that a watched lease has ended.
+	Released Event = "wake"
+)
+
+// A Listener hears what other instances do. Its methods must not block.
+type Listener interface {
+	Heard(event Event, key string)
+	// Resubscribed says that events are heard again, and that some may have
+	// been missed.
+	Resubscribed()
+}
+
+func (s *Store) channel() string { return s.Prefix + ":events" }
+
+// listen stays subscribed until the Store closes. It reports the outcome of
+// its first attempt.
+func (s *Store) listen(first chan<- error) {
+	report := func(err error) {
+		select {
+		case first <- err:
+		default:
+		}
+	}
+	for {
+		err := s.subscribe(func() {
+			s.Listener.Resubscribed()
+			s.subscribed.Store(true)
+			report(nil)
+		})
+		report(err)
+		if s.subscribed.Swap(false) && s.ctx.Err() == nil {
+			s.Logger.Warn("levee: the subscription to invalidations is lost; renewing it", "error", err)
+		}
+		if !sleep(s.ctx, probeDownEvery) {
+			return
+		}
+	}
+}
+
+// subscribe listens until the subscription breaks or goes deaf.
+func (s *Store) subscribe(ready func()) error {
+	ctx, hangUp := context.WithCancel(s.ctx)
+	defer hangUp()
+	var heardAt atomic.Int64
+	heardAt.Store(int64(s.Clock.Now()))
+	s.workers.Go(func() {
+		for sleep(ctx, probeEvery) {
+			if mono.Time(s.probedAt.Load()).Sub(mono.Time(heardAt.Load())) > deafAfter {
+				hangUp()
+			}
+		}
+	})
+	events := s.channel()
+	return s.conn.Subscribe(ctx, []string{events, events + ":" + s.id}, ready, func(channel, message string) {
+		if channel == events {
+			s.hear(message)
+		} else {
+			heardAt.Store(int64(s.Clock.Now()))
+		}
+	})
+}
+
+// hear passes on the keys of a message, as far as it is well formed.
+func (s *Store) hear(message string) {
+	verb, message, _ := strings.Cut(message, " ")
+	sender, message, _ := strings.Cut(message, " ")
+	event := Event(verb)
+	if sender == s.id && event != Released {
+		return // a writer has already told its own instance
+	}
+	for {
+		digits, rest, found := strings.Cut(message, ":")
+		size, err := strconv.Atoi(digits)
+		if !found || err != nil || size < 0 || size > len(rest) {
+			return
+		}
+		s.Listener.Heard(event, rest[:size])
+		message = rest[size:]
+	}
+}

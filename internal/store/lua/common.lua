@@ -1,0 +1,32 @@
+-- Put in front of every script. There is no shebang, because a full Redis
+-- refuses a script that has one.
+--
+-- ARGV[1]  the channel of events
+-- ARGV[2]  the id of the sending instance
+-- ARGV[3]  the length of a lease, in milliseconds
+-- A script's own arguments follow. Offsets into an entry are those of entry.go.
+local channel, sender, lease, first = ARGV[1], ARGV[2], ARGV[3], 4
+
+local function publish(verb, keys)
+  local message = { verb .. ' ' .. sender .. ' ' }
+  for i = 1, #keys do
+    message[i + 1] = #keys[i] .. ':' .. keys[i]
+  end
+  redis.call('PUBLISH', channel, table.concat(message))
+end
+
+-- head returns an entry up to and with the byte at offset last, or nil if the
+-- key holds something other than a string.
+local function head(key, last)
+  local bytes = redis.pcall('GETRANGE', key, '0', last)
+  return type(bytes) == 'string' and bytes or nil
+end
+
+-- outlast keeps an entry, and so the lease in it, from expiring under a load.
+local function outlast(key)
+  local left = redis.call('PTTL', key)
+  if left >= 0 and left < tonumber(lease) then
+    redis.call('PEXPIRE', key, lease)
+  end
+end
+

@@ -1,0 +1,78 @@
+-- Writes to a journal and reads what is new in it. A journal is a sorted set.
+-- Each name is a member "+name", scored by the sequence at which it was last
+-- written. The member at score 0 is "epoch floor history": the sequence at
+-- which the journal was made, the highest one that has been dropped to keep it
+-- small, and the last sequence of each recent write, newest first.
+--
+-- KEYS[1]  the journal
+-- ARGV     the mode: "sync" makes the journal if need be, "reset" makes it
+--          anew, and "announce" does nothing unless it exists;
+--          the highest sequence that the caller has seen, or 0;
+--          the epoch and sequence after which to read, or 0 and "+inf";
+--          the names to write
+-- Reply    epoch, floor, sequence, then a page of members and scores;
+--          nothing for "announce"
+local mode, known = ARGV[first], ARGV[first + 1]
+local capacity, pageSize, historyBytes = 65536, 4096, 64 * 17 - 1
+
+local function digits(n) return string.format('%.0f', n) end -- tostring loses some
+
+local meta = redis.pcall('ZRANGE', KEYS[1], '0', '0')[1]
+local epoch, floor, history = string.match(meta or '', '^(%d+) (%d+) ([%d ]+)$')
+if not epoch and mode == 'announce' then
+  return {}
+end
+
+-- A sequence never repeats, even after a failover to a node that had not heard
+-- of the latest ones, because it is at least the time.
+local time = redis.call('TIME')
+local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
+local sequence = epoch and tonumber(string.sub(history, 1, 16)) or 0
+
+local rolledBack = epoch and tonumber(known) >= tonumber(string.sub(history, -16))
+  and not string.find(history, known, 1, true)
+local anew, names = not epoch or rolledBack or mode == 'reset', #ARGV - first - 3
+
+if anew or names > 0 then
+  -- Either way the first write is a deletion, which a full Redis accepts.
+  if anew then
+    redis.call('UNLINK', KEYS[1])
+    sequence = math.max(now, sequence + 1, tonumber(known) + 1)
+    epoch, floor, history = digits(sequence), '0', digits(sequence)
+  else
+    redis.call('ZREM', KEYS[1], meta)
+  end
+  if names > 0 then
+    sequence = math.max(now, sequence)
+    for i = first + 4, #ARGV do
+      sequence = sequence + 1
+      redis.call('ZADD', KEYS[1], digits(sequence), '+' .. ARGV[i])
+    end
+    history = string.sub(digits(sequence) .. ' ' .. history, 1, historyBytes)
+    local last = redis.call('ZCARD', KEYS[1]) - capacity - 1
+    if last >= 0 then
+      floor = digits(tonumber(redis.call('ZRANGE', KEYS[1], last, last, 'WITHSCORES')[2]))
+      redis.call('ZREMRANGEBYRANK', KEYS[1], '0', last)
+    end
+  end
+  redis.call('ZADD', KEYS[1], '0', epoch .. ' ' .. floor .. ' ' .. history)
+  if mode ~= 'announce' then
+    publish('drop', KEYS)
+  end
+end
+if mode == 'announce' then
+  return {}
+end
+
+local after = ARGV[first + 3]
+if epoch ~= ARGV[first + 2] and after ~= '+inf' then
+  after = '0'
+end
+local reply = { epoch, floor, digits(sequence) }
+if after ~= '+inf' and after ~= reply[3] then
+  local page = redis.call('ZRANGEBYSCORE', KEYS[1], '(' .. after, '+inf', 'WITHSCORES', 'LIMIT', '0', pageSize)
+  for i = 1, #page do
+    reply[i + 3] = page[i]
+  end
+end
+return reply

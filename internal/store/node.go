@@ -1,0 +1,208 @@
+package store
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+const (
+	// maxTrips bounds the round trips in flight to a node. More than one keeps
+	// a distant node busy; many would leave nothing to combine, and would fill
+	// the client library's queue, where it stops heeding contexts.
+	maxTrips     = 3
+	maxTripOps   = 1024
+	maxTripBytes = 4 << 20
+)
+
+// A node is the lane to one Redis master. Operations that arrive while its
+// round trips are in flight leave together in the next. No timer is involved,
+// so a lone operation waits for nothing.
+type node struct {
+	store  *Store
+	addr   string
+	up     atomic.Bool // false while the node is off the read path
+	offset atomic.Pointer[offset]
+
+	mu        sync.Mutex
+	queue     []*Op
+	trips     []*trip
+	gathering bool // a goroutine is about to take the queue
+	readBytes int  // the size of a value in the latest reply
+	heardAt   mono.Time
+	alarm     *time.Timer
+	alarmAt   mono.Time
+	ctx       context.Context // of the trips; ends when they are given up
+	giveUp    context.CancelFunc
+	health
+}
+
+// enqueue takes the operations of a call that belong here, and returns how
+// many of those it refused.
+func (n *node) enqueue(call *Call) (refused int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	queued := len(n.queue)
+	for i := range call.Ops {
+		switch op := &call.Ops[i]; {
+		case op.node != n:
+		case n.retired || !op.insist && !n.up.Load():
+			op.Err = ErrUnavailable
+			refused++
+		default:
+			n.queue = append(n.queue, op)
+		}
+	}
+	if len(n.queue) > queued {
+		n.setAlarm(call.Deadline)
+		n.dispatch()
+	}
+	return refused
+}
+
+func (n *node) dispatch() {
+	if len(n.queue) > 0 && !n.gathering && len(n.trips) < maxTrips {
+		n.gathering = true
+		n.store.workers.Go(n.travel)
+	}
+}
+
+// travel makes one round trip and delivers its replies.
+func (n *node) travel() {
+	runtime.Gosched() // callers woken by the last reply are about to ask again
+	t := n.depart()
+	if t == nil {
+		return
+	}
+	t.run(n.store)
+	n.arrive(t)
+	t.deliver()
+}
+
+func (n *node) depart() *trip {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.gathering = false
+	count, bytes := 0, 0
+	for count < min(len(n.queue), maxTripOps) && bytes < maxTripBytes {
+		op := n.queue[count]
+		if op.kind == kindRead {
+			bytes += n.readBytes
+		}
+		for _, arg := range op.args {
+			bytes += len(arg)
+		}
+		count++
+	}
+	if count == 0 {
+		return nil
+	}
+	t := newTrip(n.ctx, n.queue[:count], n.store.Clock.Now())
+	n.queue = slices.Delete(n.queue, 0, count)
+	n.trips = append(n.trips, t)
+	n.setAlarm(t.sentAt.Add(n.store.Timeout))
+	n.dispatch()
+	return t
+}
+
+// arrive claims the operations of a trip that have not run out of time, and
+// lets the next trip leave while these are being delivered.
+func (n *node) arrive(t *trip) {
+	unheard := t.unheard()
+	if unheard != nil && t.ctx.Err() == nil {
+		n.markDown(unheard)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if unheard == nil {
+		n.heardAt = n.store.Clock.Now()
+	}
+	if size, ok := t.readBytes(); ok {
+		n.readBytes = size
+	}
+	n.trips = slices.DeleteFunc(n.trips, func(other *trip) bool { return other == t })
+	for i, op := range t.ops {
+		if op.finished {
+			t.ops[i] = nil
+		}
+		op.finished = true
+	}
+	n.dispatch()
+}
+
+// setAlarm makes sure that expire runs by the given time. Deadlines are kept
+// here, with one timer for all, because the client library can overrun a
+// context's by many seconds.
+func (n *node) setAlarm(at mono.Time) {
+	if at < n.alarmAt && !n.retired {
+		n.alarmAt = at
+		n.alarm.Reset(at.Sub(n.store.Clock.Now()))
+	}
+}
+
+// expire fails what has run out of time, and takes a silent node down.
+func (n *node) expire() {
+	n.mu.Lock()
+	now, silent := n.store.Clock.Now(), false
+	n.alarmAt = mono.Never
+	for _, t := range n.trips {
+		limit := max(t.sentAt, n.heardAt).Add(n.store.Timeout)
+		switch {
+		case t.ctx.Err() != nil: // already given up
+		case limit <= now:
+			silent = true
+		default:
+			n.setAlarm(limit)
+		}
+	}
+	if silent {
+		n.giveUp()
+		n.ctx, n.giveUp = context.WithCancel(n.store.ctx)
+	}
+	late := n.abandon(func(op *Op) bool {
+		if op.call.Deadline > now {
+			n.setAlarm(op.call.Deadline)
+		}
+		return op.call.Deadline <= now
+	})
+	n.mu.Unlock()
+
+	if silent {
+		n.markDown(ErrTimeout)
+	}
+	fail(late, ErrTimeout)
+}
+
+// abandon claims the unfinished operations that match. One that ends a lease
+// stays queued while the node is up: nobody waits for it now, but others wait
+// for the lease.
+func (n *node) abandon(match func(*Op) bool) (claimed []*Op) {
+	claim := func(ops []*Op) {
+		for _, op := range ops {
+			if !op.finished && match(op) {
+				op.finished = true
+				claimed = append(claimed, op)
+			}
+		}
+	}
+	for _, t := range n.trips {
+		claim(t.ops)
+	}
+	claim(n.queue)
+	n.queue = slices.DeleteFunc(n.queue, func(op *Op) bool {
+		return op.finished && (op.kind != kindFinish || !n.up.Load())
+	})
+	return claimed
+}
+
+func fail(ops []*Op, err error) {
+	for _, op := range ops {
+		op.Err = err
+		op.call.finish(1)
+	}
+}

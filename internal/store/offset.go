@@ -1,0 +1,68 @@
+package store
+
+import (
+	"time"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+// maxDrift is how fast two sound clocks can part: one part in this many.
+const maxDrift = 2000
+
+// An offset is how far a node's clock is ahead of the instance's, known to lie
+// between two bounds. Each conversion takes the bound that errs on the safe
+// side. The nil offset is that of a node that has never been heard.
+type offset struct {
+	least, most time.Duration
+	at          mono.Time
+}
+
+// refine adds a reading of the node's clock, made between sent and heard. A
+// slow reading does not spoil a good one, but one that disagrees replaces it.
+func (o *offset) refine(theirs time.Duration, sent, heard mono.Time) *offset {
+	next := &offset{least: theirs - time.Duration(heard), most: theirs + time.Microsecond - time.Duration(sent), at: heard}
+	if o != nil {
+		drift := heard.Sub(o.at) / maxDrift
+		if least, most := max(next.least, o.least-drift), min(next.most, o.most+drift); least <= most {
+			next.least, next.most = least, most
+		}
+	}
+	return next
+}
+
+// redisTime is a time in an entry: Unix milliseconds on its node's clock.
+type redisTime uint64
+
+const (
+	longAgo redisTime = 1
+	never   redisTime = 1<<48 - 1
+)
+
+// toRedis returns a time on the node's clock that is not later than t.
+func (o *offset) toRedis(t mono.Time) redisTime {
+	if o == nil {
+		return longAgo
+	}
+	theirs := t.Add(o.least)
+	if theirs == mono.Never {
+		return never
+	}
+	return max(longAgo, redisTime(max(0, time.Duration(theirs).Milliseconds())))
+}
+
+// toLocal returns a time on the instance's clock that is not later than t.
+func (o *offset) toLocal(t redisTime) mono.Time {
+	if t > redisTime(time.Duration(mono.Never).Milliseconds()) {
+		return mono.Never
+	}
+	return mono.Time(time.Duration(t) * time.Millisecond).Add(-o.most)
+}
+
+// sequenceTime returns a time on the instance's clock that is not earlier than
+// the one at which a journal reached a sequence.
+func (o *offset) sequenceTime(sequence uint64, now mono.Time) mono.Time {
+	if o == nil {
+		return now
+	}
+	return min(now, mono.Time(time.Duration(sequence)*time.Microsecond-o.least))
+}

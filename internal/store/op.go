@@ -1,0 +1,122 @@
+package store
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+var (
+	// ErrUnavailable says that an operation was not sent, or was given up,
+	// because its node is down.
+	ErrUnavailable = errors.New("redis is unavailable")
+	// ErrTimeout says that an operation ran out of time. It may still run.
+	ErrTimeout = errors.New("redis did not answer in time")
+
+	errBadReply = errors.New("redis sent a reply of the wrong form")
+)
+
+// An Op is one operation on one key. It is used once, and its results may be
+// read when its Call is done.
+type Op struct {
+	kind     kind
+	insist   bool // send it even to a node that is down
+	finished bool // guarded by the node's lock
+	key      string
+	args     []string
+	node     *node
+	call     *Call
+
+	values []string
+	// Err says why the operation has no result.
+	Err error
+}
+
+// Read fetches a key.
+func Read(key string) Op { return Op{kind: kindRead, key: key} }
+
+// Put stores a plain value for a time.
+func Put(key, value string, life time.Duration) Op {
+	return Op{kind: kindPut, key: key, args: []string{value, milliseconds(life)}}
+}
+
+// Raw returns what a Read found, or "" if it found nothing.
+func (op *Op) Raw() string {
+	if len(op.values) == 0 {
+		return ""
+	}
+	return op.values[0]
+}
+
+// A Receiver hears that a Call is done. It must not block, for it runs on a
+// goroutine that has other Calls to answer.
+type Receiver interface{ Replied() }
+
+// A Call is a set of operations that are waited for together.
+type Call struct {
+	Ops []Op
+	// Deadline is a hard bound: operations unanswered by then fail.
+	Deadline mono.Time
+	// Receiver may be nil. It may be told before Submit returns.
+	Receiver Receiver
+
+	pending atomic.Int32
+}
+
+func (c *Call) finish(ops int) {
+	if c.pending.Add(int32(-ops)) == 0 && c.Receiver != nil {
+		c.Receiver.Replied()
+	}
+}
+
+// Submit starts a call without waiting for it.
+func (s *Store) Submit(call *Call) {
+	ops, routes := call.Ops, s.routes.Load()
+	call.pending.Store(int32(len(ops)) + 1)
+	for i := range ops {
+		ops[i].call, ops[i].node = call, routes.nodeOf(ops[i].key)
+	}
+	unsent := 1 // the one that keeps the call open until all are handed over
+	for i := range ops {
+		if ops[i].node == nil {
+			ops[i].Err = ErrUnavailable
+			unsent++
+		}
+	}
+	for _, n := range routes.nodes {
+		unsent += n.enqueue(call)
+	}
+	call.finish(unsent)
+}
+
+type signal chan struct{}
+
+func (s signal) Replied() { close(s) }
+
+// Do runs operations and waits for them, at most until the deadline. It returns
+// the first of their errors.
+func (s *Store) Do(deadline mono.Time, ops []Op) error {
+	done := make(signal)
+	s.Submit(&Call{Ops: ops, Deadline: deadline, Receiver: done})
+	<-done
+	for i := range ops {
+		if ops[i].Err != nil {
+			return ops[i].Err
+		}
+	}
+	return nil
+}
+
+// DoOne is Do for a single operation, with the usual deadline.
+func (s *Store) DoOne(op Op) (*Op, error) {
+	ops := []Op{op}
+	return &ops[0], s.Do(s.Deadline(), ops)
+}
+
+// Send starts operations whose results nobody needs.
+func (s *Store) Send(ops ...Op) { s.Submit(&Call{Ops: ops, Deadline: s.Deadline()}) }
+
+// Deadline is when a call that starts now has had all its time.
+func (s *Store) Deadline() mono.Time { return s.Clock.Now().Add(s.Timeout) }

@@ -1,0 +1,66 @@
+package store
+
+import (
+	"crypto/sha1"
+	"embed"
+	"encoding/hex"
+)
+
+//go:embed lua/*.lua
+var lua embed.FS
+
+// A script is a Lua file. Most take any number of keys, with the same number
+// of arguments for each, and reply with one value a key: those combine.
+type script struct {
+	source, sha string
+	combines    bool
+}
+
+// kind names a script, or the plain read. Within a round trip, operations are
+// sent in the order of their kinds: a key is announced before its entry is
+// dropped, and a lease is asked for before it is given up.
+type kind uint8
+
+const (
+	kindJournal kind = iota
+	kindDrop
+	kindStale
+	kindTake
+	kindRenew
+	kindWatch
+	kindFinish
+	kindPut
+	kindProbe
+	kindCheck
+	kindScan
+	kindRead
+	kinds
+)
+
+var scripts = [kinds]script{
+	kindJournal: loadScript("journal", false),
+	kindDrop:    loadScript("drop", true),
+	kindStale:   loadScript("stale", true),
+	kindTake:    loadScript("take", true),
+	kindRenew:   loadScript("renew", true),
+	kindWatch:   loadScript("watch", true),
+	kindFinish:  loadScript("finish", true),
+	kindPut:     loadScript("put", true),
+	kindProbe:   loadScript("probe", false),
+	kindCheck:   loadScript("check", false),
+	kindScan:    loadScript("scan", false),
+	kindRead:    {combines: true},
+}
+
+func loadScript(name string, combines bool) script {
+	var source []byte
+	for _, file := range []string{"common", name} {
+		text, err := lua.ReadFile("lua/" + file + ".lua")
+		if err != nil {
+			panic(err) // the files are compiled in
+		}
+		source = append(source, text...)
+	}
+	sha := sha1.Sum(source)
+	return script{source: string(source), sha: hex.EncodeToString(sha[:]), combines: combines}
+}

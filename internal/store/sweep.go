@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// sweepClaimLife outlasts the time that the fleet takes to hear of an epoch.
+const sweepClaimLife = time.Minute
+
+// Sweep deletes the entries of a cache that are older than an epoch. It is for
+// entries that Redis would never expire. Of the instances that call it for one
+// epoch, the first does the work.
+func (s *Store) Sweep(ctx context.Context, names Names, epoch uint64) error {
+	claim := fmt.Sprintf("%s#sweep:%d", names.Base, epoch)
+	_, take := s.Take(claim, Entry{})
+	if op, err := s.DoOne(take); op.Result() != Done {
+		return err
+	}
+	s.Send(Put(claim, "taken", sweepClaimLife))
+	for _, n := range s.routes.Load().nodes {
+		for cursor := ""; cursor != "0" && ctx.Err() == nil; {
+			if cursor == "" {
+				cursor = "0"
+			}
+			page, err := s.DoOne(Op{kind: kindScan, key: n.scratchKey(), args: []string{cursor, names.Entries + "*"}})
+			if err != nil {
+				return err
+			}
+			cursor = page.Raw()
+			if err := s.deleteOlder(page.values[1:], epoch); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Store) deleteOlder(keys []string, epoch uint64) error {
+	reads := make([]Op, len(keys))
+	for i, key := range keys {
+		reads[i] = Read(key)
+	}
+	if err := s.Do(s.Deadline(), reads); err != nil {
+		return err
+	}
+	var deletes []Op
+	now := s.Clock.Now()
+	for i, key := range keys {
+		entry := reads[i].Entry()
+		for latest := range entry.Values(now) {
+			if latest.Stamp.Epoch < epoch && entry.Holder(now) == "" {
+				deletes = append(deletes, finish(key, entry.raw[:headLease], "", "delete"))
+			}
+			break
+		}
+	}
+	return s.Do(s.Deadline(), deletes)
+}
