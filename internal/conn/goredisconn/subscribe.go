@@ -1,0 +1,126 @@
+package goredisconn
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// A subscription is pinged every pingEvery, and given up after maxSilence,
+	// or after maxSetUp if it has yet to stand.
+	pingEvery  = 500 * time.Millisecond
+	maxSilence = 1500 * time.Millisecond
+	maxSetUp   = 5 * time.Second
+)
+
+var (
+	errSilent      = errors.New("the subscription to Redis went silent")
+	errReconnected = errors.New("the subscription to Redis was interrupted")
+	errDeposed     = errors.New("the subscription is on a former Redis master")
+)
+
+// A subscription keeps the PubSub's calls, any of which can block on a redial,
+// off the goroutine that has to notice the end.
+type subscription struct {
+	pubsub *redis.PubSub
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	events chan any // what PubSub.Receive returns
+}
+
+func (c *client) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
+	if err := c.checkOnce(ctx); err != nil {
+		return err
+	}
+	s := &subscription{pubsub: c.rdb.Subscribe(ctx), events: make(chan any)}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	defer s.end(nil)
+	defer context.AfterFunc(c.ctx, func() { s.end(errClosed) })()
+	context.AfterFunc(s.ctx, func() { s.pubsub.Close() })
+
+	var echo string
+	if c.failover {
+		echo = channels[0] + ":" + rand.Text()
+		channels = append(slices.Clip(channels), echo)
+	}
+	go s.receive(channels)
+
+	silence := time.NewTimer(maxSetUp)
+	defer silence.Stop()
+	for unconfirmed := len(channels); ; silence.Reset(maxSilence) {
+		var event any
+		select {
+		case event = <-s.events:
+		case <-silence.C:
+			return errSilent
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
+		}
+		switch event := event.(type) {
+		case *redis.Message:
+			if event.Channel != echo {
+				message(event.Channel, event.Payload)
+			}
+		case *redis.Subscription:
+			// One too many is the only trace of go-redis's reconnecting.
+			if unconfirmed--; unconfirmed < 0 {
+				return errReconnected
+			} else if unconfirmed == 0 {
+				go s.ping(c.rdb, echo)
+				ready()
+			}
+		case redis.Error:
+			// Later ones answer a PING, and only show that the server is there.
+			if unconfirmed > 0 {
+				return translate(event)
+			}
+		}
+	}
+}
+
+func (s *subscription) receive(channels []string) {
+	if err := s.pubsub.Subscribe(s.ctx, channels...); err != nil {
+		s.end(translate(err))
+		return
+	}
+	for {
+		// No deadline here: one that fell inside a message would garble the rest.
+		event, err := s.pubsub.Receive(context.WithoutCancel(s.ctx))
+		if reply, ok := errors.AsType[redis.Error](err); ok {
+			event = reply
+		} else if err != nil {
+			s.end(err)
+			return
+		}
+		select {
+		case s.events <- event:
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// ping keeps a live subscription from falling silent. In a Sentinel failover
+// go-redis moves its pool to the new master and leaves subscriptions on the
+// old one: that shows when nobody hears a message on the private echo channel.
+func (s *subscription) ping(rdb redis.UniversalClient, echo string) {
+	for {
+		select {
+		case <-time.After(pingEvery):
+		case <-s.ctx.Done():
+			return
+		}
+		if err := s.pubsub.Ping(s.ctx); err != nil {
+			s.end(err)
+		} else if echo != "" {
+			if heard, err := rdb.Publish(s.ctx, echo, "").Result(); err == nil && heard == 0 {
+				s.end(errDeposed)
+			}
+		}
+	}
+}

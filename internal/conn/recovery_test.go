@@ -1,0 +1,272 @@
+package conn_test
+
+import (
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/proxy"
+	"github.com/leveecache/levee/internal/testenv"
+)
+
+// A probe is what levee sends to a node that is down. At most maxLateProbes
+// may fail once the node is back.
+const (
+	probeEvery    = 100 * time.Millisecond
+	probeTimeout  = 250 * time.Millisecond
+	maxLateProbes = 15
+)
+
+// outage probes key with every adapter, from before wait is called until a
+// probe succeeds after wait has returned. wait returns once Redis is back.
+func (cs clients) outage(t *testing.T, key string, wait func() error) {
+	t.Helper()
+	var back time.Time
+	var err error
+	over := make(chan struct{})
+	go func() {
+		defer close(over)
+		err = wait()
+		back = time.Now()
+	}()
+	cs.each(t, "recovers", func(t *testing.T, c client) {
+		for late := 0; ; time.Sleep(probeEvery) {
+			r := c.try(t, probeTimeout, set(key, "probe"))[0]
+			select {
+			case <-over:
+			default:
+				continue
+			}
+			testenv.Check(t, err)
+			if r.Err == nil {
+				t.Logf("in use %v after Redis's return", time.Since(back).Round(time.Millisecond))
+				return
+			}
+			if late++; late > maxLateProbes {
+				t.Fatalf("%d probes failed since Redis's return: %v", late, r.Err)
+			}
+		}
+	})
+}
+
+// listenAll subscribes every adapter, and returns a step that checks that the
+// subscription has ended and that a new one works.
+func (cs clients) listenAll(t *testing.T, key string, limit time.Duration) func(*testing.T, client) {
+	t.Helper()
+	listeners := map[string]listener{}
+	for _, c := range cs {
+		c.want(t, mget(key), "")
+		listeners[c.name] = c.listen(t, c.name)
+	}
+	return func(t *testing.T, c client) {
+		wantUnheard(t, listeners[c.name].wait(t, limit))
+		c.wantPubSub(t, key)
+	}
+}
+
+func (c client) wantPubSub(t *testing.T, key string) {
+	t.Helper()
+	l := c.listen(t, c.name)
+	c.want(t, publish(key, c.name, "again"), "OK")
+	l.want(t, c.name+" again")
+}
+
+func startProxy(t *testing.T, r *testenv.Redis) *proxy.Proxy {
+	t.Helper()
+	p, err := proxy.Start(r.Addr())
+	testenv.Check(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
+func failsUnheard(t *testing.T, c client) {
+	wantUnheard(t, c.try(t, probeTimeout, mget("k"))[0].Err)
+}
+
+func TestConnectsOnceRedisIsUp(t *testing.T) {
+	t.Parallel()
+	r := testenv.NewRedis(t, testenv.RedisOptions{})
+	r.Kill()
+	cs := open(t, r.URL(), false)
+	cs.each(t, "down", func(t *testing.T, c client) {
+		_, err := c.Cluster(t.Context())
+		wantUnheard(t, err)
+	})
+	cs.outage(t, "k", r.Restart)
+}
+
+func TestRecoversFromARestart(t *testing.T) {
+	t.Parallel()
+	r := testenv.NewRedis(t, testenv.RedisOptions{})
+	cs := open(t, r.URL(), false)
+	resubscribes := cs.listenAll(t, "k", patience)
+	r.Kill()
+	cs.each(t, "down", failsUnheard)
+	cs.outage(t, "k", r.Restart)
+	cs.each(t, "resubscribes", resubscribes)
+}
+
+func TestRecoversFromAFreeze(t *testing.T) {
+	t.Parallel()
+	r := testenv.NewRedis(t, testenv.RedisOptions{})
+	cs := open(t, r.URL(), false)
+	listeners := []listener{cs[0].listen(t, "c"), cs[1].listen(t, "c")}
+	testenv.Check(t, r.Freeze())
+	cs.each(t, "down", failsUnheard)
+	cs.outage(t, "k", func() error {
+		for _, l := range listeners {
+			select {
+			case <-l.ended:
+			case <-time.After(patience):
+				t.Error("a subscription to a frozen server did not end")
+			}
+		}
+		return r.Thaw()
+	})
+}
+
+func TestRecoversFromABlackHole(t *testing.T) {
+	t.Parallel()
+	p := startProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}))
+	cs := open(t, "redis://"+p.Addr(), false)
+	resubscribes := cs.listenAll(t, "k", patience)
+	p.Blackhole()
+	cs.each(t, "down", failsUnheard)
+	cs.outage(t, "k", func() error { p.Heal(); return nil })
+	cs.each(t, "resubscribes", resubscribes)
+}
+
+func TestDroppedSubscriptionIsReported(t *testing.T) {
+	t.Parallel()
+	r := testenv.NewRedis(t, testenv.RedisOptions{})
+	cs := open(t, r.URL(), false)
+	resubscribes := cs.listenAll(t, "k", patience)
+	_, err := r.Do("CLIENT", "KILL", "TYPE", "pubsub")
+	testenv.Check(t, err)
+	cs.each(t, "resubscribes", resubscribes)
+}
+
+func TestCommandWhoseReplyIsLostIsNotResent(t *testing.T) {
+	t.Parallel()
+	r := testenv.NewRedis(t, testenv.RedisOptions{})
+	for i := range 2 {
+		p := startProxy(t, r)
+		c := open(t, "redis://"+p.Addr(), false)[i]
+		c.want(t, incr(c.name), "1")
+		p.DropReplies()
+		lost := make(chan conn.Reply)
+		go func() { lost <- c.try(t, patience, incr(c.name))[0] }()
+		for ran := "1"; ran == "1"; {
+			var err error
+			ran, err = r.Do("GET", c.name)
+			testenv.Check(t, err)
+		}
+		p.DropConnections()
+		p.Heal()
+		wantUnheard(t, (<-lost).Err)
+		c.want(t, mget(c.name), "2")
+	}
+}
+
+func TestRedialsAfterADemotion(t *testing.T) {
+	t.Parallel()
+	old, next := testenv.NewRedis(t, testenv.RedisOptions{}), testenv.NewRedis(t, testenv.RedisOptions{})
+	name := startProxy(t, old)
+	cs := open(t, "redis://"+name.Addr(), false)
+	cs.each(t, "before", func(t *testing.T, c client) { c.want(t, set("k", "v"), "OK") })
+	testenv.Check(t, old.ReplicaOf(next))
+	name.SetTarget(next.Addr())
+	cs.outage(t, "k", func() error { return nil })
+}
+
+// stop returns the two ways in which a master fails.
+func stop() map[string]func(*testenv.Redis) error {
+	return map[string]func(*testenv.Redis) error{
+		"killed": func(r *testenv.Redis) error { r.Kill(); return nil },
+		"frozen": (*testenv.Redis).Freeze,
+	}
+}
+
+func TestFollowsAClusterFailover(t *testing.T) {
+	t.Parallel()
+	for name, stop := range stop() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const key, elsewhere = "b", "a" // on the first and the third master
+			cl := testenv.NewCluster(t, testenv.ClusterOptions{Replicas: true})
+			master, err := cl.MasterOf(key)
+			testenv.Check(t, err)
+			cs := open(t, master.URL(), true) // the only seed is the node that fails
+			cs.each(t, "before", func(t *testing.T, c client) { c.want(t, set(key, "v"), "OK") })
+			testenv.Check(t, stop(master))
+
+			cs.each(t, "other nodes answer first", func(t *testing.T, c client) {
+				var wg sync.WaitGroup
+				defer wg.Wait()
+				wg.Go(func() { c.try(t, probeTimeout, mget(key)) })
+				for range 20 {
+					// Shorter than any timeout that would free a call stuck behind the failed node.
+					wantValues(t, c.try(t, 900*time.Millisecond, mget(elsewhere))[0], "")
+				}
+			})
+			cs.outage(t, key, func() error { _, err := cl.WaitFailover(key); return err })
+			cs.each(t, "subscribes", func(t *testing.T, c client) { c.wantPubSub(t, key) })
+		})
+	}
+}
+
+func TestFollowsAResharding(t *testing.T) {
+	t.Parallel()
+	cl := cluster.Get(t)
+	cs := open(t, cl.URL(), true)
+	tag := fresh(t)
+	cs.each(t, "before", func(t *testing.T, c client) {
+		c.want(t, incr(tag+c.name+"moved"), "1")
+		c.want(t, incr(tag+c.name+"left"), "1")
+	})
+	counts := func(n int) func(*testing.T, client) {
+		return func(t *testing.T, c client) {
+			moved, left := incr(tag+c.name+"moved"), incr(tag+c.name+"left")
+			for i, r := range c.try(t, patience, moved, left, moved, left) {
+				wantValues(t, r, strconv.Itoa(n+i/2))
+			}
+		}
+	}
+
+	m, err := cl.BeginMigration(tag)
+	testenv.Check(t, err)
+	testenv.Check(t, m.Move(tag+cs[0].name+"moved", tag+cs[1].name+"moved"))
+	cs.each(t, "ASK", counts(2))
+	testenv.Check(t, m.Finish())
+	cs.each(t, "MOVED", counts(4))
+}
+
+func TestFollowsASentinelFailover(t *testing.T) {
+	t.Parallel()
+	faults := stop()
+	faults["alive"] = nil
+	for name, stop := range faults {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := testenv.NewSentinel(t, testenv.RedisOptions{})
+			cs := open(t, s.URL(), false)
+			// Sentinel drops the subscribers of a live old master after 8 s or more.
+			resubscribes := cs.listenAll(t, "k", 4*time.Second)
+			failover := s.Failover
+			if stop != nil {
+				testenv.Check(t, stop(s.Nodes()[0]))
+				failover = s.WaitFailover
+			}
+			cs.outage(t, "k", func() error { _, err := failover(); return err })
+			cs.each(t, "resubscribes", resubscribes)
+			cs.each(t, "writes to the new master", func(t *testing.T, c client) {
+				c.want(t, set(c.name, "new"), "OK")
+				if got, err := s.Nodes()[1].Do("GET", c.name); got != "new" {
+					t.Fatalf("the new master has %q, %v", got, err)
+				}
+			})
+		})
+	}
+}
