@@ -150,11 +150,14 @@ func (g *Gate) Load() (running, waiting int) {
 	return g.use.all, waiting
 }
 
-// Close starts and sheds nothing more.
+// Close sheds every job, now and from now on.
 func (g *Gate) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.closed = true
+	for _, q := range g.queues {
+		q.shedExpired(mono.Never)
+	}
 	if g.alarm != nil {
 		g.alarm.Stop()
 	}

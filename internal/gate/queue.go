@@ -75,7 +75,7 @@ func (q *Queue[T]) Push(tickets ...*Ticket[T]) {
 	q.gate.mu.Lock()
 	now := q.gate.Clock.Now()
 	for _, t := range tickets {
-		if q.lines[t.class()].Len() < QueueCapacity {
+		if q.lines[t.class()].Len() < QueueCapacity && !q.gate.closed {
 			q.line(t, now)
 		} else {
 			refused = append(refused, t.Job)
@@ -213,7 +213,7 @@ func (q *Queue[T]) shedExpired(now mono.Time) {
 			t.place.Remove()
 		}
 	}
-	if len(expired) > 0 && !q.gate.closed {
+	if len(expired) > 0 {
 		q.gate.Tasks.Go(func() { q.Shed(expired, ErrQueueTimeout) })
 	}
 }

@@ -114,6 +114,9 @@ func (b *Big) Observe(key string, bytes int, now mono.Time) {
 		b.least.Store(0)
 		b.resetAt.Store(int64(now.Add(bigLife)))
 	}
+	if slices.Contains(b.list, Ranked{Key: key, Figure: float64(bytes)}) {
+		return
+	}
 	b.list = slices.DeleteFunc(b.list, func(r Ranked) bool { return r.Key == key })
 	if b.list = top(append(b.list, Ranked{Key: key, Figure: float64(bytes)})); len(b.list) == TopSize {
 		b.least.Store(int64(b.list[TopSize-1].Figure))

@@ -37,6 +37,9 @@ type Op struct {
 // Read fetches a key.
 func Read(key string) Op { return Op{kind: kindRead, key: key} }
 
+// Skip holds a place in a Call, and fails without being sent.
+func Skip() Op { return Op{kind: kindRead} }
+
 // Put stores a plain value for a time.
 func Put(key, value string, life time.Duration) Op {
 	return Op{kind: kindPut, key: key, args: []string{value, milliseconds(life)}}
@@ -74,14 +77,15 @@ func (c *Call) finish(ops int) {
 // Submit starts a call without waiting for it.
 func (s *Store) Submit(call *Call) {
 	ops, routes := call.Ops, s.routes.Load()
-	call.pending.Store(int32(len(ops)) + 1)
-	for i := range ops {
-		ops[i].call, ops[i].node = call, routes.nodeOf(ops[i].key)
-	}
 	unsent := 1 // the one that keeps the call open until all are handed over
+	call.pending.Store(int32(len(ops) + unsent))
 	for i := range ops {
-		if ops[i].node == nil {
-			ops[i].Err = ErrUnavailable
+		op := &ops[i]
+		if op.call = call; op.key != "" {
+			op.node = routes.nodeOf(op.key)
+		}
+		if op.node == nil {
+			op.Err = ErrUnavailable
 			unsent++
 		}
 	}

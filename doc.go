@@ -1,0 +1,16 @@
+// Package levee keeps a database standing behind Redis. It is a read-through
+// cache that is safe with no tuning against breakdown (a hot key expires and
+// everyone queries at once), penetration (requests for rows that do not exist)
+// and avalanche (mass expiry, or Redis going away).
+//
+// [Open] a [Client], make a [Cache] with [New], read with [Cache.Get], and call
+// [Cache.Invalidate] after each write has committed.
+//
+// # Words
+//
+// The origin is the database, reached through a loader. An instance is one
+// Client, and the fleet is all instances that share a Redis and a prefix. The
+// local tier is the cache inside an instance. A flight is the work that one
+// instance does for all who ask for one key, and a lease is the right of one
+// flight in the fleet to load that key.
+package levee

@@ -1,0 +1,71 @@
+package levee
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+)
+
+var (
+	// ErrNotFound says that the origin has no such row. A loader returns it, and
+	// so does a read.
+	ErrNotFound = errors.New("levee: not found")
+	// ErrInvalidKey says that a key was refused before any I/O, for its length
+	// or by ValidateKey.
+	ErrInvalidKey = errors.New("levee: invalid key")
+	// ErrNotCached says that GetCached found no value that it may serve.
+	ErrNotCached = errors.New("levee: not cached")
+	// ErrOverloaded says that a read was turned away to protect the origin, or
+	// would have waited longer than MaxWait.
+	ErrOverloaded = errors.New("levee: overloaded")
+	// ErrUnconfirmed says that a write took effect in this instance, has not
+	// reached Redis, and will be replayed.
+	ErrUnconfirmed = errors.New("levee: write not confirmed by Redis")
+	// ErrClosed says that the client has been closed.
+	ErrClosed = errors.New("levee: client is closed")
+)
+
+var (
+	errMaxWait   = fmt.Errorf("%w: another caller's load outlasted MaxWait", ErrOverloaded)
+	errCycle     = errors.New("levee: loaders wait for each other in a cycle")
+	errLoaderEnd = errors.New("the loader ended its goroutine")
+)
+
+// A BatchError names the keys that GetMany could not answer. [errors.Is] finds
+// the error of any of them.
+type BatchError[K comparable] struct {
+	Errors map[K]error
+}
+
+// Error gives the number of keys, and one of them with its error.
+func (e *BatchError[K]) Error() string {
+	for key, err := range e.Errors {
+		return fmt.Sprintf("levee: %d of the keys failed, among them %.100q: %v", len(e.Errors), fmt.Sprint(key), err)
+	}
+	return "levee: no key failed"
+}
+
+// Unwrap returns the error of each key.
+func (e *BatchError[K]) Unwrap() []error { return slices.Collect(maps.Values(e.Errors)) }
+
+// catch turns a panic in a user's function into an error. It must be deferred.
+func catch(err *error) {
+	if r := recover(); r != nil {
+		cause, ok := r.(error)
+		if !ok {
+			cause = fmt.Errorf("%v", r)
+		}
+		*err = &panicError{cause: cause, stack: debug.Stack()}
+	}
+}
+
+type panicError struct {
+	cause error
+	stack []byte
+}
+
+// Error includes the stack. There is no Unwrap, so that a panic can never be
+// taken for a missing row.
+func (e *panicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.cause, e.stack) }

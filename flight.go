@@ -1,0 +1,284 @@
+package levee
+
+import (
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/list"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
+)
+
+// A shard guards the flights and waiters of some keys, and changes to their
+// entries in the local tier.
+//
+// A key can have two flights: one that reads Redis and one that loads. So a
+// reader who finds a value that is still good never waits behind its refresh.
+type shard[K comparable, V any] struct {
+	sync.Mutex
+	reads, loads map[string]*flight[K, V]
+	// ticks orders arrivals, writes and the departures of flights. A clock could
+	// not, since it can read the same twice.
+	ticks uint64
+	_     [32]byte // fills the cache line
+}
+
+func (s *shard[K, V]) tick() uint64 {
+	s.ticks++
+	return s.ticks
+}
+
+func (c *Cache[K, V]) shardOf(id string) *shard[K, V] {
+	return &c.shards[maphash.String(c.seed, id)%uint64(len(c.shards))]
+}
+
+// A flight is the work done for all who wait for one key. It belongs to no
+// caller and has no goroutine: each step hands it to the next. It starts with a
+// read of Redis, and becomes a load if that is not enough.
+type flight[K comparable, V any] struct {
+	cache   *Cache[K, V]
+	shard   *shard[K, V]
+	key     K
+	id      string
+	waiters list.List[*waiter[K, V]]
+	// refresh says that it goes on even if nobody waits.
+	refresh bool
+	ended   bool
+
+	// departed is the tick at which its latest read or load began. What that
+	// finds is new enough for those who arrived before, whatever happens next.
+	departed uint64
+	// written is the tick of the latest write to the key.
+	written uint64
+	// budget is what is left of RedisTimeout.
+	budget time.Duration
+
+	load *load[K, V] // nil while it only reads
+}
+
+// A stage is where a flight that loads has got to.
+type stage uint8
+
+const (
+	moving  stage = iota // between two of the others, or waiting for Redis
+	paused               // waiting for another's lease, or for the key's rate
+	queued               // waiting for a slot
+	running              // in the loader, or storing its result
+)
+
+// load is the part of a flight that only a load needs.
+type load[K comparable, V any] struct {
+	flight *flight[K, V]
+	stage  stage
+	ticket gate.Ticket[*flight[K, V]]
+	owner  *waiter[K, V] // the caller whose load this is; MaxWait is for the rest
+	urgent bool
+	probe  bool // it may go ahead while the breaker is open
+	check  bool // it is for a key that the Bloom filter rejects
+
+	// The latest read: the entry, whether Redis answered, and whether there was
+	// nothing that a newcomer could use.
+	seen         store.Entry
+	online, bare bool
+	watch
+	outcome[K, V]
+}
+
+func (c *Cache[K, V]) newFlight(key K, id string) *flight[K, V] {
+	return &flight[K, V]{cache: c, shard: c.shardOf(id), key: key, id: id, budget: c.client.opts.RedisTimeout}
+}
+
+func (f *flight[K, V]) startLoad() {
+	f.load = &load[K, V]{flight: f}
+	f.load.ticket.Job = f
+}
+
+// steps collects the flights that have to move on, so that they can do so
+// together and after the shard's lock is released.
+type steps[K comparable, V any] struct {
+	reads []*flight[K, V]
+	loads []*gate.Ticket[*flight[K, V]]
+}
+
+func (c *Cache[K, V]) take(next *steps[K, V]) {
+	if len(next.loads) > 0 {
+		c.queue.Push(next.loads...)
+	}
+	if len(next.reads) > 0 {
+		c.readRedis(next.reads)
+	}
+}
+
+// board puts a new waiter on a flight.
+func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
+	s := c.shardOf(w.id)
+	cycle := c.client.loaders.await(w.loader, w.id)
+	s.Lock()
+	defer s.Unlock()
+	w.ticket = s.tick()
+	switch l := s.loads[w.id]; {
+	case cycle == trueCycle:
+		w.settle(answer[K, V]{err: errCycle})
+	case cycle == mergedCycle:
+		c.loadApart(w, next)
+	case l != nil && l.load.bare && (l.load.stage == running || l.load.holder != "") && w.want&cachedOnly == 0:
+		c.meters.joined.Add(1)
+		l.joinLoad(w)
+	default:
+		c.boardRead(s, w, c.client.opts.RedisTimeout, next)
+	}
+}
+
+// boardRead puts a waiter on the flight that reads its key, which gets the given
+// budget if it is new.
+func (c *Cache[K, V]) boardRead(s *shard[K, V], w *waiter[K, V], budget time.Duration, next *steps[K, V]) {
+	f := s.reads[w.id]
+	if f == nil {
+		f = &flight[K, V]{cache: c, shard: s, key: w.key, id: w.id, budget: budget}
+		s.reads[w.id] = f
+		f.depart(next)
+	} else {
+		c.meters.joined.Add(1)
+	}
+	f.add(w)
+}
+
+// refresh starts a flight that nobody waits for, unless one is under way.
+func (c *Cache[K, V]) refresh(key K, id string) {
+	var next steps[K, V]
+	s := c.shardOf(id)
+	s.Lock()
+	if s.reads[id] == nil && s.loads[id] == nil {
+		f := c.newFlight(key, id)
+		f.refresh, s.reads[id] = true, f
+		f.depart(&next)
+	}
+	s.Unlock()
+	c.take(&next)
+}
+
+// The methods below need the shard's lock.
+
+// depart sends the flight to read Redis.
+func (f *flight[K, V]) depart(next *steps[K, V]) {
+	f.departed = f.shard.tick()
+	next.reads = append(next.reads, f)
+}
+
+func (f *flight[K, V]) add(w *waiter[K, V]) {
+	w.leave()
+	w.flight = f
+	f.waiters.PushBack(&w.place)
+}
+
+// joinLoad adds a waiter to a flight that loads.
+func (f *flight[K, V]) joinLoad(w *waiter[K, V]) {
+	f.add(w)
+	f.heed(w)
+	f.cache.limitWait(w)
+}
+
+// heed makes a load as pressing as a waiter needs it to be.
+func (f *flight[K, V]) heed(w *waiter[K, V]) {
+	l := f.load
+	l.check = l.check || w.want&spotCheck != 0
+	switch {
+	case l.stage == running:
+	case w.loader != nil:
+		f.cache.queue.Promote(&l.ticket, w.loader.slot)
+	case !l.urgent && w.want&warming == 0:
+		l.urgent = true
+		f.cache.queue.Promote(&l.ticket, nil)
+	}
+}
+
+// sound reports whether this instance knows of no write since the departure.
+func (f *flight[K, V]) sound() bool { return f.written < f.departed }
+
+// fence records a write. A load that has begun is left to those who already
+// wait for it, and later callers get a new one.
+func (f *flight[K, V]) fence(soft bool) {
+	f.written = f.shard.tick()
+	if !soft && f.cache.policy.keepFor() > 0 {
+		for w := range f.waiters.All() {
+			w.fallback.entry = nil
+		}
+	}
+	if l := f.load; l != nil {
+		l.bare = false
+		if l.stage == running {
+			f.unlist()
+		}
+		f.resume()
+	}
+}
+
+func (f *flight[K, V]) unlist() {
+	table := f.shard.reads
+	if f.load != nil {
+		table = f.shard.loads
+	}
+	if table[f.id] == f {
+		delete(table, f.id)
+	}
+}
+
+// yield gives up a load's place in the shard, to a Set.
+func (f *flight[K, V]) yield() {
+	f.written = f.shard.tick()
+	f.unlist()
+}
+
+// listed reports whether a flight that loads is the one that callers find. Only
+// that one hears of writes.
+func (f *flight[K, V]) listed() bool { return f.shard.loads[f.id] == f }
+
+// end takes a flight that has no waiters out of the shard. A step that still
+// has it will find it ended.
+func (f *flight[K, V]) end() {
+	f.ended = true
+	f.unlist()
+	if l := f.load; l != nil {
+		if l.stage == queued {
+			f.cache.queue.Cancel(&l.ticket)
+		}
+		if l.timer != nil {
+			l.timer.Stop()
+		}
+	}
+}
+
+// endIfUnwanted keeps the origin from work that all its callers have left.
+func (f *flight[K, V]) endIfUnwanted() {
+	if l := f.load; l != nil && f.waiters.Len() == 0 && (l.stage == paused || l.stage == queued && !f.refresh) {
+		f.end()
+	}
+}
+
+// failAll ends a flight that cannot load.
+func (f *flight[K, V]) failAll(err error) {
+	for w := range f.waiters.All() {
+		f.cache.fail(w, err)
+	}
+	f.end()
+}
+
+// abort ends a flight because the client is closing.
+func (f *flight[K, V]) abort() {
+	for w := range f.waiters.All() {
+		w.settle(answer[K, V]{err: ErrClosed})
+	}
+	f.end()
+}
+
+// deadlineOf returns when the first of some flights has waited long enough for
+// Redis.
+func deadlineOf[K comparable, V any](flights []*flight[K, V], now mono.Time) mono.Time {
+	budget := Forever
+	for _, f := range flights {
+		budget = min(budget, f.budget)
+	}
+	return now.Add(budget)
+}

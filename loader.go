@@ -1,0 +1,188 @@
+package levee
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/store"
+)
+
+// A run is the loading of one batch, in one slot and under one LoadTimeout.
+type run[K comparable, V any] struct {
+	loaderCall
+	cache   *Cache[K, V]
+	flights []*flight[K, V]
+	rows    []row[V] // by flight; only the loader's goroutine has them
+	keeper  *store.Keeper
+	// abandoned makes the loader's late return wait until its timeout is handled.
+	abandoned sync.Once
+}
+
+// A row is what the origin said about one key.
+type row[V any] struct {
+	value    V
+	found    bool
+	answered bool
+	err      error
+}
+
+// callLoader runs the loader on this goroutine, and commits what it returns.
+func (c *Cache[K, V]) callLoader(flights []*flight[K, V], slot *gate.Slot) {
+	r := &run[K, V]{cache: c, flights: flights, rows: make([]row[V], len(flights))}
+	r.loaders, r.slot, r.ids = &c.client.loaders, slot, make([]string, len(flights))
+	var leases []store.Lease
+	for i, f := range flights {
+		f.load.release = store.Unshared
+		if r.ids[i] = f.id; f.load.leased {
+			leases = append(leases, f.load.lease)
+		}
+	}
+	if len(leases) > 0 {
+		r.keeper = c.client.store.KeepAlive(leases)
+	}
+	c.breaker.Began(r.ids, flights[0].load.began)
+
+	ctx, cancel := context.WithTimeout(c.client.ctx, c.opts.LoadTimeout)
+	r.Context = ctx
+	stop := context.AfterFunc(ctx, r.abandon)
+	c.client.loaders.begin()
+	defer func() { // even if the loader ends the goroutine
+		c.client.loaders.end(&r.loaderCall)
+		inTime := stop() && ctx.Err() == nil
+		cancel()
+		r.finish(inTime)
+	}()
+	if err := r.call(0, len(flights)); err != nil {
+		r.isolate(0, len(flights), err)
+	}
+}
+
+// call loads the flights from first up to end in one call of a loader.
+func (r *run[K, V]) call(first, end int) (err error) {
+	c := r.cache
+	ctx, observed := c.observeLoad(&r.loaderCall, r.flights[first:end])
+	err = errLoaderEnd
+	defer func() { observed(err) }()
+	defer catch(&err)
+
+	if end-first == 1 && c.opts.Load != nil {
+		value, err := c.opts.Load(ctx, r.flights[first].key)
+		if err != nil && !c.isNotFound(err) {
+			return err
+		}
+		r.rows[first] = row[V]{value: value, found: err == nil, answered: true}
+	} else {
+		keys := make([]K, end-first)
+		for i := range keys {
+			keys[i] = r.flights[first+i].key
+		}
+		values, err := c.opts.LoadMany(ctx, keys)
+		if err != nil {
+			return err
+		}
+		for i := first; i < end; i++ {
+			value, found := values[r.flights[i].key]
+			r.rows[i] = row[V]{value: value, found: found, answered: true}
+		}
+	}
+	if r.Err() == nil {
+		c.breaker.Succeeded(r.ids[first:end])
+	}
+	return nil
+}
+
+func (c *Cache[K, V]) isNotFound(err error) bool {
+	return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows) || c.opts.IsNotFound != nil && c.opts.IsNotFound(err)
+}
+
+// isolate halves a merged call that has failed, so that one bad key does not
+// fail those it happened to travel with. If both halves fail too, the fault is
+// likely the origin's, and more calls would only add to it.
+func (r *run[K, V]) isolate(first, end int, err error) {
+	if end-first == 1 || r.cache.breaker.Open() || r.Err() != nil {
+		r.reject(first, end, err)
+		return
+	}
+	middle := (first + end) / 2
+	left, right := r.retry(first, middle), r.retry(middle, end)
+	switch {
+	case left != nil && right != nil:
+		r.reject(first, middle, left)
+		r.reject(middle, end, right)
+	case left != nil:
+		r.isolate(first, middle, left)
+	case right != nil:
+		r.isolate(middle, end, right)
+	}
+}
+
+func (r *run[K, V]) retry(first, end int) error {
+	if err := r.slot.Pace(r); err != nil {
+		return err
+	}
+	return r.call(first, end)
+}
+
+func (r *run[K, V]) reject(first, end int, err error) {
+	for i := first; i < end; i++ {
+		r.rows[i] = row[V]{err: err, answered: true}
+	}
+	if r.Err() == nil { // else it is abandon that reports
+		r.cache.breaker.Failed(r.ids[first:end], err)
+	}
+}
+
+// finish ends a run whose loader has returned.
+func (r *run[K, V]) finish(inTime bool) {
+	c := r.cache
+	if !inTime {
+		r.abandon()
+		c.breaker.Returned(r.ids, true)
+		r.slot.Release()
+		return
+	}
+	r.slot.Release()
+	for i, f := range r.flights {
+		switch row := &r.rows[i]; {
+		case !row.answered:
+			f.load.err = c.loadError(errLoaderEnd)
+			c.breaker.Failed(r.ids[i:i+1], errLoaderEnd)
+		case row.err != nil:
+			f.load.err = c.loadError(row.err)
+		default:
+			f.load.accept(row.value, !row.found || c.codec.IsNil(row.value))
+		}
+	}
+	c.breaker.Returned(r.ids, false)
+	c.limitToReplicaLag(r.flights)
+	r.keeper.Stop()
+	c.commit(r.flights)
+}
+
+// abandon fails the waiters and gives up the leases, at LoadTimeout or Close.
+// The slot stays taken: the origin is still busy until the loader returns.
+func (r *run[K, V]) abandon() {
+	r.abandoned.Do(func() {
+		c := r.cache
+		err, outcome := ErrClosed, store.Untried
+		if !c.client.closed() {
+			cause := fmt.Errorf("no answer within LoadTimeout: %w", context.DeadlineExceeded)
+			c.breaker.Failed(r.ids, cause)
+			err, outcome = c.loadError(cause), store.TimedOut
+		}
+		c.breaker.Abandoned(r.ids)
+		r.keeper.Stop()
+		for _, f := range r.flights {
+			f.load.err, f.load.release = err, outcome
+		}
+		c.commit(r.flights)
+	})
+}
+
+func (c *Cache[K, V]) loadError(err error) error {
+	return fmt.Errorf("levee: cache %q: load: %w", c.space.name, err)
+}

@@ -1,0 +1,119 @@
+package levee
+
+import (
+	"github.com/leveecache/levee/internal/journal"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
+)
+
+// bigEntry is the size from which decoding would hold up the other replies of
+// a round trip.
+const bigEntry = 64 << 10
+
+// A reading is one visit to Redis by flights that set out together.
+type reading[K comparable, V any] struct {
+	store.Call
+	cache   *Cache[K, V]
+	flights []*flight[K, V]
+	sentAt  mono.Time
+	lone    [1]store.Op // the Ops of a single flight
+}
+
+// A finding is what a read learned about one key.
+type finding[K comparable, V any] struct {
+	online bool // Redis answered, and is trusted for the key
+	seen   store.Entry
+	entry  *entry[K, V] // nil if there is no value that anyone could use
+	// checksum identifies the stored value, usable or not.
+	checksum uint32
+	// What was found was current at since, and valid at verified.
+	since, verified mono.Time
+}
+
+func (c *Cache[K, V]) readRedis(flights []*flight[K, V]) {
+	r := &reading[K, V]{cache: c, flights: flights, sentAt: c.clock.Now()}
+	r.Ops, r.Deadline, r.Receiver = r.lone[:0], deadlineOf(flights, r.sentAt), r
+	if len(flights) > 1 {
+		r.Ops = make([]store.Op, 0, len(flights))
+	}
+	for _, f := range flights {
+		op := store.Read(f.id)
+		if c.space.distrusts(f.id) {
+			op = store.Skip()
+		}
+		r.Ops = append(r.Ops, op)
+	}
+	c.client.store.Submit(&r.Call)
+}
+
+// Replied implements [store.Receiver].
+func (r *reading[K, V]) Replied() { r.judge(false) }
+
+// judge moves each flight on by what its read found. It runs on the goroutine
+// that delivers replies, until it meets something slow: a large value, or one
+// that the instance's mirror of the tags is too old to judge.
+func (r *reading[K, V]) judge(aside bool) {
+	c := r.cache
+	var (
+		next   steps[K, V]
+		synced bool
+		inSync error
+	)
+	now := c.clock.Now()
+	for len(r.flights) > 0 {
+		f, op := r.flights[0], &r.Ops[len(r.Ops)-len(r.flights)]
+		found := finding[K, V]{online: op.Err == nil, seen: op.Entry(), since: r.sentAt}
+		value, ok := found.seen.Value(c.codec.Shape(), now)
+		behind := found.online && c.behind(c.space.tags.View(), value.Stamp, now)
+		if !aside && (behind || found.seen.Size() > bigEntry) {
+			c.client.tasks.Go(func() { r.judge(true) })
+			break
+		}
+		if behind && !synced {
+			synced, inSync = true, c.space.tags.Sync().Wait(r.Deadline)
+			now = c.clock.Now()
+		}
+		if behind && inSync != nil {
+			found = finding[K, V]{}
+		} else if ok {
+			found.checksum, found.entry = value.Checksum, f.admit(&value, now)
+			found.verified = c.space.tags.View().VerifiedAt
+		}
+		// A write that failed since the read left may have been for this value.
+		if c.space.distrusts(f.id) {
+			found = finding[K, V]{}
+		}
+		r.flights = r.flights[1:]
+
+		f.shard.Lock()
+		f.budget -= now.Sub(r.sentAt)
+		f.consider(&found, &next)
+		f.shard.Unlock()
+	}
+	c.take(&next)
+}
+
+func (c *Cache[K, V]) behind(tags *journal.View, stamp store.Stamp, now mono.Time) bool {
+	return tags.Behind(stamp) || tags.VerifiedAt == 0 || now > tags.VerifiedAt.Add(c.opts.Local.MaxAge)
+}
+
+// admit decodes a stored value, unless it is of no use, damaged, or invalidated
+// by a tag or a Clear. Each of those is a miss.
+func (f *flight[K, V]) admit(v *store.Value, now mono.Time) *entry[K, V] {
+	c := f.cache
+	if life := lifeOf(v); f.load == nil && c.policy.state(&life, now) == dead {
+		return nil
+	}
+	e, err := f.decode(v, now)
+	if err != nil {
+		c.meters.undecodable.Add(1)
+		c.logTrouble("a stored value cannot be decoded, and is loaded again", err)
+		return nil
+	}
+	version, ok := c.space.tags.Admits(v.Stamp, e.tags)
+	if !ok {
+		return nil
+	}
+	e.checked.Store(version)
+	return e
+}
