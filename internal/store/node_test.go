@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/mono"
+)
+
+// heldConn answers probes at once. It passes on each MGET, and answers it with
+// its keys when released. Like a real client library at its worst, it takes no
+// notice of contexts.
+type heldConn struct {
+	reads   chan []string
+	release chan struct{}
+}
+
+func (heldConn) Cluster(context.Context) (bool, error) { return false, nil }
+func (c heldConn) Close()                              { close(c.release) }
+
+func (heldConn) Subscribe(ctx context.Context, _ []string, ready func(), _ func(string, string)) error {
+	ready()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (c heldConn) Do(_ context.Context, cmds []conn.Command) (replies []conn.Reply) {
+	for _, cmd := range cmds {
+		reply := conn.Reply{Values: []string{"1800000000", "0"}}
+		if cmd.Args[0] == "MGET" {
+			if reply.Values = cmd.Args[1:]; cmd.Args[1] != "p:#probe:0" {
+				c.reads <- cmd.Args[1:]
+				<-c.release
+			}
+		}
+		replies = append(replies, reply)
+	}
+	return replies
+}
+
+func openHeld(t *testing.T) (*Store, heldConn) {
+	t.Helper()
+	c := heldConn{reads: make(chan []string, 100), release: make(chan struct{})}
+	s, err := Open(c, Config{
+		Prefix: "p", Timeout: 250 * time.Millisecond, Clock: mono.NewClock(),
+		Logger: slog.New(slog.DiscardHandler), Listener: &recorder{},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Close)
+	return s, c
+}
+
+func TestReadsThatWaitLeaveTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, c := openHeld(t)
+		for range maxTrips {
+			s.Send(Read("first"))
+			<-c.reads
+		}
+		for _, key := range []string{"a", "b", "c"} {
+			go func() {
+				if op, err := s.DoOne(Read(key)); op.Raw() != key {
+					t.Errorf("%s got %q, %v", key, op.Raw(), err)
+				}
+			}()
+			synctest.Wait()
+		}
+		c.release <- struct{}{}
+		if keys := <-c.reads; !slices.Equal(keys, []string{"a", "b", "c"}) {
+			t.Errorf("the next trip read %q", keys)
+		}
+		for range maxTrips {
+			c.release <- struct{}{}
+		}
+		synctest.Wait()
+	})
+}
+
+func TestDeadlineHoldsWhenTheClientLibraryIgnoresIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := openHeld(t)
+		start := time.Now()
+		err := s.Do(s.Clock.Now().Add(40*time.Millisecond), []Op{Read("a")})
+		if took := time.Since(start); !errors.Is(err, ErrTimeout) || took != 40*time.Millisecond {
+			t.Fatalf("got %v after %v", err, took)
+		}
+	})
+}
