@@ -15,7 +15,7 @@ func checkDefault(root *plan) error {
 	if err := (checked{}).value(root, rootName(root.typ)); err != nil {
 		return err
 	}
-	for _, p := range append(root.descendants(), root) {
+	for _, p := range root.family() {
 		p.minWire = minWire(p)
 	}
 	return nil
@@ -24,7 +24,7 @@ func checkDefault(root *plan) error {
 // checkCustom reports tags that cannot be honoured. All else is for the user's
 // codec to judge.
 func checkCustom(root *plan, isJSON bool) error {
-	for _, p := range append(root.descendants(), root) {
+	for _, p := range root.family() {
 		for _, f := range p.fields {
 			path := rootName(p.typ) + "." + f.name
 			if err := checkTag(&f, path); err != nil {
@@ -64,7 +64,7 @@ func (c checked) value(p *plan, path string) error {
 	}
 	c[p] = true
 	switch p.kind {
-	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
+	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer, kindHandle:
 		return fmt.Errorf("%s has type %v, which the default codec cannot carry: use a concrete data type, %s", path, p.typ, orDropOrCodec)
 	case reflect.Pointer:
 		return c.value(p.elem, path)

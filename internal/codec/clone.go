@@ -21,7 +21,15 @@ func detach(p *plan, at unsafe.Pointer) (complete bool) {
 	return !c.incomplete
 }
 
+// detachGraph is detach for what detach cannot finish: it follows every pointer,
+// and keeps cycles as they are. Only functions and channels stay shared.
+func detachGraph(p *plan, at unsafe.Pointer) {
+	c := copier{copies: map[reference]unsafe.Pointer{}}
+	c.value(p, at, false)
+}
+
 type copier struct {
+	copies     map[reference]unsafe.Pointer // made so far; only for detachGraph
 	trail      trail
 	incomplete bool
 	cyclic     bool
@@ -55,7 +63,7 @@ func (c *copier) value(p *plan, at unsafe.Pointer, hidden bool) {
 }
 
 func (c *copier) structure(p *plan, at unsafe.Pointer, hidden bool) {
-	if p.isMessage() { // held by value, so it has no address to give to proto
+	if p.isMessage() && c.copies == nil { // held by value: it has no address to give to proto
 		c.incomplete = true
 		return
 	}
@@ -79,57 +87,66 @@ func (c *copier) elements(elem *plan, first unsafe.Pointer, n int, hidden bool) 
 }
 
 func (c *copier) reference(p *plan, at unsafe.Pointer, hidden bool) {
-	if !p.open {
+	switch {
+	case c.copies != nil:
+		if to, ok := c.copies[referenceAt(p, at)]; ok {
+			p.repoint(at, to)
+		} else {
+			c.replace(p, at, false)
+		}
+	case p.open:
+		above := c.trail
+		if c.cyclic || c.trail.follow(p, at) != nil {
+			c.cyclic, c.incomplete = true, true
+			return
+		}
 		c.replace(p, at, hidden)
-		return
+		c.trail = above
+	default:
+		c.replace(p, at, hidden)
 	}
-	above := c.trail
-	if c.cyclic || c.trail.follow(p, at) != nil {
-		c.cyclic, c.incomplete = true, true
-		return
-	}
-	c.replace(p, at, hidden)
-	c.trail = above
 }
 
 // replace points the pointer, slice or map at the address to a copy of its target.
 func (c *copier) replace(p *plan, at unsafe.Pointer, hidden bool) {
 	from := pointee(at)
 	switch {
-	case p.kind == reflect.Slice:
-		s := (*sliceHeader)(at)
-		s.data, s.cap = c.run(p.elem, from, s.len, hidden), s.len
+	case p.cloneMap != nil:
+		setPointee(at, p.cloneMap(from))
 	case p.kind == reflect.Map:
-		setPointee(at, c.entries(p, from, hidden))
+		c.entries(p, at, hidden)
+	case p.kind == reflect.Slice:
+		n := (*sliceHeader)(at).len
+		c.adopt(p, at, p.elem.cloneRun(from, n))
+		c.elements(p.elem, pointee(at), n, hidden)
 	case p.elem.isMessage():
 		setPointee(at, reflect.ValueOf(proto.Clone(p.elem.pointer(from).(proto.Message))).UnsafePointer())
 	case hidden && p.elem.kind != kindBigInt:
 		c.incomplete = true
 	default:
-		setPointee(at, c.run(p.elem, from, 1, hidden))
+		c.adopt(p, at, p.elem.cloneRun(from, 1))
+		c.elements(p.elem, pointee(at), 1, hidden)
 	}
 }
 
-// run returns a deep copy of n values in a row.
-func (c *copier) run(elem *plan, from unsafe.Pointer, n int, hidden bool) unsafe.Pointer {
-	to := elem.allocRun(n)
-	elem.copyRun(to, from, n)
-	c.elements(elem, to, n, hidden)
-	return to
+// adopt installs a copy before its content is walked, so that a cycle finds it.
+func (c *copier) adopt(p *plan, at, to unsafe.Pointer) {
+	if c.copies != nil {
+		c.copies[referenceAt(p, at)] = to
+	}
+	p.repoint(at, to)
 }
 
-func (c *copier) entries(p *plan, from unsafe.Pointer, hidden bool) unsafe.Pointer {
-	if p.cloneMap != nil {
-		return p.cloneMap(from)
-	}
-	m := reflect.MakeMapWithSize(p.typ, p.mapValue(from).Len())
+func (c *copier) entries(p *plan, at unsafe.Pointer, hidden bool) {
+	from := pointee(at)
+	m := reflect.MakeMapWithSize(p.typ, p.reflected(at).Len())
+	c.adopt(p, at, m.UnsafePointer())
 	p.eachEntry(from, func(key, elem unsafe.Pointer) bool {
 		c.value(p.key, key, true)
 		c.value(p.elem, elem, hidden)
 		m.SetMapIndex(p.key.reflected(key), p.elem.reflected(elem))
 		return true
 	})
-	return m.UnsafePointer()
 }
 
 // mapCloner returns maps.Clone for t if t is a common type, else nil. It is

@@ -60,6 +60,9 @@ type bench[V any] struct {
 	dec   decoder
 }
 
+// maxKeptBuffer stops one huge value from pinning its size in a busy pool.
+const maxKeptBuffer = 4 << 20
+
 // New returns the codec for V: custom, or the default one if that is nil. The
 // version is mixed into Shape. The error names the field that is in the way.
 func New[V any](custom Custom[V], version string) (*Codec[V], error) {
@@ -184,7 +187,11 @@ func (c *Codec[V]) explain(verb string, err *error) {
 func (c *Codec[V]) borrow() *bench[V] { return c.benches.Get().(*bench[V]) }
 
 func (c *Codec[V]) release(b *bench[V]) {
-	*b = bench[V]{enc: encoder{buf: b.enc.buf[:0]}}
+	buf := b.enc.buf[:0]
+	if cap(buf) > maxKeptBuffer {
+		buf = nil
+	}
+	*b = bench[V]{enc: encoder{buf: buf}}
 	c.benches.Put(b)
 }
 
@@ -197,14 +204,18 @@ func (c *Codec[V]) Flat() bool { return c.plan.flat }
 
 // Clone returns a private deep copy of a value that Decode returned.
 func (c *Codec[V]) Clone(v V) V {
-	if c.plan.flat || detach(c.plan, unsafe.Pointer(&v)) {
+	if c.plan.flat {
 		return v
 	}
-	// Only the code that built this value knows how to build another. Should
-	// it refuse its own output, the copy made so far is the best there is.
+	clone := v
+	if detach(c.plan, unsafe.Pointer(&clone)) {
+		return clone
+	}
+	// The code that built this value knows best how to build another.
 	if rebuilt, err := c.Normalize(v); err == nil {
 		return rebuilt
 	}
+	detachGraph(c.plan, unsafe.Pointer(&v))
 	return v
 }
 

@@ -31,6 +31,16 @@ func (p *plan) index(first unsafe.Pointer, i int) unsafe.Pointer {
 	return unsafe.Add(first, uintptr(i)*p.size)
 }
 
+// repoint gives the pointer, map or slice at the address a new target, which
+// for a slice has no spare capacity.
+func (p *plan) repoint(at, to unsafe.Pointer) {
+	setPointee(at, to)
+	if p.kind == reflect.Slice {
+		s := (*sliceHeader)(at)
+		s.cap = s.len
+	}
+}
+
 // reflected returns the value at the address, settable even if unexported.
 func (p *plan) reflected(at unsafe.Pointer) reflect.Value { return reflect.NewAt(p.typ, at).Elem() }
 
@@ -48,33 +58,51 @@ func (p *plan) allocRun(n int) unsafe.Pointer {
 	case p.kind == reflect.String:
 		return unsafe.Pointer(unsafe.SliceData(make([]string, n)))
 	}
-	var run sliceHeader
-	reflect.NewAt(p.sliceType, unsafe.Pointer(&run)).Elem().Grow(n)
-	return run.data
+	var runs [2]sliceHeader
+	run, _ := p.reflectedRuns(&runs)
+	run.Grow(n)
+	return runs[0].data
 }
 
-// copyRun assigns n values in a row.
-func (p *plan) copyRun(dst, src unsafe.Pointer, n int) {
+// reflectedRuns returns two slice headers as []T. They come as a pair because
+// each reflect.NewAt looks up a type, which costs as much as an allocation.
+func (p *plan) reflectedRuns(runs *[2]sliceHeader) (first, second reflect.Value) {
+	pair := reflect.NewAt(p.runsType, unsafe.Pointer(runs)).Elem()
+	return pair.Index(0), pair.Index(1)
+}
+
+// cloneRun returns a shallow copy of n values in a row; never nil.
+func (p *plan) cloneRun(from unsafe.Pointer, n int) unsafe.Pointer {
 	switch {
-	case p.scalar:
-		size := uintptr(n) * p.size
-		copy(unsafe.Slice((*byte)(dst), size), unsafe.Slice((*byte)(src), size))
+	case p.kind == reflect.Uint8:
+		return cloneRun[byte](from, n)
 	case p.kind == reflect.String:
-		copy(unsafe.Slice((*string)(dst), n), unsafe.Slice((*string)(src), n))
-	default:
-		to, from := sliceHeader{dst, n, n}, sliceHeader{src, n, n}
-		reflect.Copy(reflect.NewAt(p.sliceType, unsafe.Pointer(&to)).Elem(), reflect.NewAt(p.sliceType, unsafe.Pointer(&from)).Elem())
+		return cloneRun[string](from, n)
+	case p.scalar || n == 0:
+		to, size := p.allocRun(n), uintptr(n)*p.size
+		copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))
+		return to
 	}
+	runs := [2]sliceHeader{1: {from, n, n}}
+	dst, src := p.reflectedRuns(&runs)
+	dst.Grow(n)
+	runs[0].len = n
+	reflect.Copy(dst, src)
+	return runs[0].data
 }
 
-// mapValue returns the map whose word is m.
-func (p *plan) mapValue(m unsafe.Pointer) reflect.Value { return p.reflected(unsafe.Pointer(&m)) }
+func cloneRun[T any](first unsafe.Pointer, n int) unsafe.Pointer {
+	from := unsafe.Slice((*T)(first), n)
+	to := make([]T, len(from))
+	copy(to, from)
+	return unsafe.Pointer(unsafe.SliceData(to))
+}
 
 // eachEntry calls visit with the addresses of a copy of each key and element of
 // the map m, until it returns false. The next call reuses that memory.
 func (p *plan) eachEntry(m unsafe.Pointer, visit func(key, elem unsafe.Pointer) bool) {
 	key, elem := reflect.New(p.key.typ), reflect.New(p.elem.typ)
-	for entries := p.mapValue(m).MapRange(); entries.Next(); {
+	for entries := p.reflected(unsafe.Pointer(&m)).MapRange(); entries.Next(); {
 		key.Elem().SetIterKey(entries)
 		elem.Elem().SetIterValue(entries)
 		if !visit(key.UnsafePointer(), elem.UnsafePointer()) {
@@ -100,7 +128,7 @@ func (p *plan) unbox(at unsafe.Pointer) (*plan, unsafe.Pointer) {
 func (p *plan) box(at unsafe.Pointer, content reflect.Value) {
 	boxed := p.alloc()
 	p.reflected(boxed).Set(content)
-	p.copyRun(at, boxed, 1)
+	*(*[2]unsafe.Pointer)(at) = *(*[2]unsafe.Pointer)(boxed)
 }
 
 // stringOf returns b as a string. Nothing may write to b afterwards.

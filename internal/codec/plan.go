@@ -13,6 +13,7 @@ import (
 const (
 	kindTime = reflect.UnsafePointer + 1 + iota
 	kindBigInt
+	kindHandle // a unique.Handle, as in netip.Addr: an immutable pointer
 )
 
 // plan is what reflection found out about one type. It does not change once
@@ -37,7 +38,7 @@ type plan struct {
 	open   bool // leads to a recursive type or an interface: values may be cyclic
 
 	minWire   int                                 // fewest bytes that encode a value
-	sliceType reflect.Type                        // []typ
+	runsType  reflect.Type                        // [2][]typ
 	cloneMap  func(unsafe.Pointer) unsafe.Pointer // for common map types
 	stringMap bool                                // a map[string]string
 }
@@ -82,12 +83,8 @@ func newPlan(t reflect.Type) *plan {
 			p.key = b.plan(p.typ.Key())
 		}
 	}
+	b.propagate()
 	for _, p := range b.plans {
-		p.drops = len(p.dropped) > 0 || p.leadsTo(func(q *plan) bool { return len(q.dropped) > 0 })
-		p.open = p.kind == reflect.Interface || p.leadsTo(func(q *plan) bool { return q == p })
-	}
-	for _, p := range b.plans {
-		p.open = p.open || p.leadsTo(func(q *plan) bool { return q.open })
 		for _, f := range p.fields {
 			if !f.settled() {
 				p.shared = append(p.shared, f)
@@ -97,11 +94,29 @@ func newPlan(t reflect.Type) *plan {
 	return root
 }
 
+// propagate settles the facts that depend on every type a type leads to. Each
+// plan starts out open, and is closed once all its children are: that never
+// happens to one that leads to a cycle.
+func (b *planner) propagate() {
+	for changed := true; changed; {
+		changed = false
+		for _, p := range b.plans {
+			drops, open := len(p.dropped) > 0, p.kind == reflect.Interface
+			for _, child := range p.children() {
+				drops, open = drops || child.drops, open || child.open
+			}
+			changed = changed || drops != p.drops || open != p.open
+			p.drops, p.open = drops, open
+		}
+	}
+}
+
 func (b *planner) plan(t reflect.Type) *plan {
 	if p := b.plans[t]; p != nil {
 		return p
 	}
-	p := &plan{typ: t, kind: t.Kind(), size: t.Size(), sliceType: reflect.SliceOf(t)}
+	p := &plan{typ: t, kind: t.Kind(), size: t.Size(), open: true}
+	p.runsType = reflect.ArrayOf(2, reflect.SliceOf(t))
 	b.plans[t] = p
 	switch t.Kind() {
 	case reflect.Struct:
@@ -133,8 +148,8 @@ func (b *planner) structure(p *plan) {
 	case t.ConvertibleTo(bigIntType):
 		p.kind = kindBigInt
 		return
-	case t.PkgPath() == "unique": // a Handle, as in netip.Addr, is immutable
-		p.flat, p.fields = true, []field{{plan: b.plan(t.Field(0).Type), name: t.Field(0).Name, private: true}}
+	case t.PkgPath() == "unique":
+		p.kind, p.flat = kindHandle, true
 		return
 	}
 	p.methods = methodsOf(p.typ)
@@ -171,9 +186,9 @@ func (p *plan) children() []*plan {
 	return slices.DeleteFunc(append(all, p.key, p.elem), func(q *plan) bool { return q == nil })
 }
 
-// descendants lists, once each, the plans that are one or more steps from p.
-func (p *plan) descendants() []*plan {
-	seen := map[*plan]bool{}
+// family lists p and every plan that it leads to, once each.
+func (p *plan) family() []*plan {
+	seen := map[*plan]bool{p: true}
 	all := []*plan{p}
 	for i := 0; i < len(all); i++ {
 		for _, q := range all[i].children() {
@@ -183,11 +198,7 @@ func (p *plan) descendants() []*plan {
 			}
 		}
 	}
-	return all[1:]
-}
-
-func (p *plan) leadsTo(match func(*plan) bool) bool {
-	return slices.ContainsFunc(p.descendants(), match)
+	return all
 }
 
 var dynamicPlans sync.Map // reflect.Type to *plan

@@ -33,7 +33,7 @@ func (d *describer) printf(format string, args ...any) {
 
 // standardPackages have types whose fields vary with the Go release and the
 // platform while their encodings do not.
-var standardPackages = []string{"math/big", "net/netip", "net/url", "regexp", "sync", "sync/atomic", "time", "unique"}
+var standardPackages = []string{"math/big", "net/netip", "net/url", "regexp", "sync", "sync/atomic", "time"}
 
 func (d *describer) value(p *plan) {
 	if p.kind == reflect.Struct || p.open && p.typ.Name() != "" {
@@ -48,6 +48,8 @@ func (d *describer) value(p *plan) {
 		d.printf("time")
 	case kindBigInt:
 		d.printf("bigint")
+	case kindHandle:
+		d.printf("handle")
 	case reflect.Struct:
 		d.structure(p)
 	case reflect.Array:
@@ -76,7 +78,7 @@ func (d *describer) structure(p *plan) {
 	if p.opaque {
 		d.printf("%s ", p.methods.name)
 	}
-	if slices.Contains(standardPackages, p.typ.PkgPath()) && (p.opaque || d.custom || slices.ContainsFunc(p.fields, func(f field) bool { return f.private })) {
+	if slices.Contains(standardPackages, p.typ.PkgPath()) {
 		d.printf("%s.%s", p.typ.PkgPath(), bareName(p.typ))
 		return
 	}

@@ -50,6 +50,7 @@ func (s *scale) value(p *plan, at unsafe.Pointer, v view) {
 		} else {
 			s.total += allocated(n)
 		}
+		return
 	case kindBigInt:
 		s.total += allocated(cap((*big.Int)(at).Bits()) * bits.UintSize / 8)
 	case reflect.Slice:
@@ -57,6 +58,9 @@ func (s *scale) value(p *plan, at unsafe.Pointer, v view) {
 	case reflect.Map:
 		if pointee(at) != nil {
 			s.total += mapBytes(p, p.reflected(at).Len())
+		}
+		if p.stringMap && v.aliased && s.pinsPayload { // spares the slow walk
+			return
 		}
 	case reflect.Interface:
 		if held := p.reflected(at).Elem(); held.IsValid() && held.Kind() != reflect.Pointer && held.Kind() != reflect.Map {
@@ -73,9 +77,6 @@ func (s *scale) value(p *plan, at unsafe.Pointer, v view) {
 			return
 		}
 	case reflect.Struct:
-		if p.typ.PkgPath() == "unique" {
-			return
-		}
 		v.aliased = v.aliased && !p.opaque
 	default:
 	}
