@@ -1,5 +1,17 @@
 // Package codec turns cached values into bytes and back, and copies and
 // weighs them for the local tier.
+//
+// Reflection builds one plan for each type (plan.go). The check, the shape, the
+// encoder, the decoder, the copy and the size estimate all walk that plan, so
+// they cannot disagree about what a value consists of. All but the first two
+// work on addresses; memory.go has the rules that keep that safe.
+//
+// The encoding is our own because no library that we measured returns values
+// unchanged. fxamacker/cbor and shamaton/msgpack both zero a named type over
+// time.Time and flatten a pointer to a nil pointer; cbor drops the other fields
+// of a struct that embeds time.Time; msgpack zeroes a big.Int and loses a time's
+// offset. On the product of BenchmarkProduct they also take 4.2 and 2.3 times
+// as long to decode, and huandu/go-clone takes 4.1 times as long to copy.
 package codec
 
 import (

@@ -76,8 +76,9 @@ type planner struct {
 func newPlan(t reflect.Type) *plan {
 	b := planner{plans: map[reflect.Type]*plan{}}
 	root := b.plan(t)
-	for i := 0; i < len(b.unlinked); i++ {
-		p := b.unlinked[i]
+	for len(b.unlinked) > 0 {
+		p := b.unlinked[0]
+		b.unlinked = b.unlinked[1:]
 		p.elem = b.plan(p.typ.Elem())
 		if p.kind == reflect.Map {
 			p.key = b.plan(p.typ.Key())

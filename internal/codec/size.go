@@ -8,8 +8,8 @@ import (
 )
 
 // unseenFactor is the heap assumed per encoded byte of a value that cannot be
-// walked in full.
-const unseenFactor = 4
+// walked in full. Most of it is headers and pointers, so it follows the word size.
+const unseenFactor = bits.UintSize / 16
 
 // weigh estimates the heap behind the value at the address, which was decoded
 // from the given number of bytes. If aliased, its strings point into those.
