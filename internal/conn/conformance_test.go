@@ -131,18 +131,22 @@ func TestRefusedLoginIsAServerError(t *testing.T) {
 	t.Parallel()
 	urls := map[string]string{"standalone": standalone.Get(t).URL(), "RESP2": standalone.Get(t).URL() + "?protocol=2",
 		"cluster": cluster.Get(t).URL(), "sentinel": sentinel.Get(t).URL()}
-	for name, url := range urls {
-		for code, login := range map[string]string{"WRONGPASS": ":hunter2@", "NOAUTH": ""} {
-			open(t, strings.Replace(url, ":secret@", login, 1), name == "cluster").each(t, name+" "+code, func(t *testing.T, c client) {
-				_, err := c.Cluster(t.Context())
-				wantRefusal(t, err, code)
-				if strings.Contains(err.Error(), "hunter2") {
-					t.Fatalf("the error shows the password: %v", err)
-				}
-				wantRefusal(t, c.try(t, patience, mget("k"))[0].Err, code)
-				wantRefusal(t, c.Subscribe(t.Context(), []string{"c"}, func() {}, nil), code)
-			})
+	for code, login := range map[string]string{"WRONGPASS": ":hunter2@", "NOAUTH": ""} {
+		var all clients
+		for name, url := range urls {
+			for _, c := range open(t, strings.Replace(url, ":secret@", login, 1), name == "cluster") {
+				all = append(all, client{c.Conn, c.name + " " + name})
+			}
 		}
+		all.each(t, code, func(t *testing.T, c client) {
+			_, err := c.Cluster(t.Context())
+			wantRefusal(t, err, code)
+			if strings.Contains(err.Error(), "hunter2") {
+				t.Fatalf("the error shows the password: %v", err)
+			}
+			wantRefusal(t, c.try(t, patience, mget("k"))[0].Err, code)
+			wantRefusal(t, c.Subscribe(t.Context(), []string{"c"}, func() {}, nil), code)
+		})
 	}
 }
 

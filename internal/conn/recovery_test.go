@@ -217,8 +217,8 @@ func TestFollowsAClusterFailover(t *testing.T) {
 	}
 }
 
+// This test is not parallel, as it moves a slot of the shared Cluster.
 func TestFollowsAResharding(t *testing.T) {
-	t.Parallel()
 	cl := cluster.Get(t)
 	cs := open(t, cl.URL(), true)
 	tag := fresh(t)

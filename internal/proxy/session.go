@@ -32,6 +32,7 @@ func (s *session) close() {
 type chunk struct {
 	data []byte
 	due  time.Time
+	lost bool // a reply read while replies were dropped
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
@@ -76,6 +77,10 @@ func (p *Proxy) read(s *session, from net.Conn, queue chan<- chunk, reply bool) 
 		c := chunk{data: bytes.Clone(buf[:n])}
 		if reply {
 			c.due = time.Now().Add(time.Duration(p.delay.Load()))
+			p.mu.Lock()
+			c.lost = s.lostReplies || p.fault == droppingReplies
+			s.lostReplies = c.lost
+			p.mu.Unlock()
 			p.replyBytes.Add(int64(n))
 		} else {
 			p.requestBytes.Add(int64(n))
@@ -106,9 +111,9 @@ func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
 				return
 			}
 		}
-		deliver := p.admit(s, reply)
+		deliver := !c.lost && p.admit(s, reply)
 		if len(c.data) == 0 {
-			if deliver || !reply { // the client must not learn of it through a black hole
+			if deliver || !reply { // a client that gets no replies does not see the server leave
 				s.cancel()
 			}
 			return
@@ -123,8 +128,7 @@ func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
 func (p *Proxy) admit(s *session, reply bool) bool {
 	for {
 		p.mu.Lock()
-		s.lostReplies = s.lostReplies || reply && p.fault == droppingReplies
-		drop := s.silenced || reply && s.lostReplies || s.ctx.Err() != nil
+		drop := s.silenced || s.ctx.Err() != nil
 		hold := p.fault == frozen || reply && p.fault == holdingReplies
 		changed := p.changed
 		p.mu.Unlock()

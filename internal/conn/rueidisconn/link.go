@@ -1,17 +1,24 @@
 package rueidisconn
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
 )
 
-// credentialsTimeout leaves room for a call to a secret store.
-const credentialsTimeout = 10 * time.Second
+const (
+	// credentialsTimeout leaves room for a call to a secret store.
+	credentialsTimeout = 10 * time.Second
+
+	// doubtTimeout is how long a link in doubt has to show a sign of life.
+	doubtTimeout = 750 * time.Millisecond
+)
 
 var errBroken = errors.New("the connection to Redis broke")
 
@@ -31,15 +38,40 @@ type link struct {
 	rueidis.Client
 	ctx context.Context // ends when the link breaks
 	cut context.CancelCauseFunc
+
+	reads   atomic.Uint64
+	inDoubt atomic.Bool
+}
+
+// doubt tests a link on which a caller has given up, and breaks it if not one
+// byte arrives. A slow server keeps its link; a connection that a firewall or
+// a dead host has swallowed is replaced within a second.
+func (l *link) doubt(s *scope) {
+	if !l.inDoubt.CompareAndSwap(false, true) {
+		return
+	}
+	s.spawn(func() {
+		defer l.inDoubt.Store(false)
+		before := l.reads.Load()
+		// A timer, since rueidis ignores a context while its queue is full.
+		verdict := time.AfterFunc(doubtTimeout, func() {
+			if l.reads.Load() == before {
+				l.cut(errBroken)
+			}
+		})
+		defer verdict.Stop()
+		l.Do(context.Background(), l.B().Ping().Build())
+	})
 }
 
 // dial connects to addr. The link breaks when ctx ends, if not before.
-func (d *dialer) dial(ctx context.Context, s *scope, addr string) (*link, error) {
+func (d *dialer) dial(ctx context.Context, s *scope, addr string, pingTimeout time.Duration) (*link, error) {
 	l := &link{}
 	l.ctx, l.cut = context.WithCancelCause(ctx)
 
 	opt := d.option
 	opt.InitAddress = []string{addr}
+	opt.ConnWriteTimeout = cmp.Or(opt.ConnWriteTimeout, pingTimeout)
 	opt.DialCtxFn = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 		return d.connect(l, addr)
 	}
@@ -104,11 +136,17 @@ func (d *dialer) tlsFor(addr string) *tls.Config {
 	return cfg
 }
 
-// A socket breaks its link when rueidis closes it.
+// A socket tells its link when bytes arrive, and when rueidis closes it.
 type socket struct {
 	net.Conn
 	raw  net.Conn
 	link *link
+}
+
+func (s socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	s.link.reads.Add(1)
+	return n, err
 }
 
 // Close skips the TLS farewell, which can block on a frozen server.

@@ -27,7 +27,7 @@ type node struct {
 func newNode(s *scope, d *dialer, addr string) *node {
 	n := &node{addr: addr, dialer: d, scope: s}
 	n.ctx, n.cancel = context.WithCancelCause(s.ctx)
-	n.link.init(s, func() (*link, error) { return d.dial(n.ctx, s, addr) })
+	n.link.init(s, func() (*link, error) { return d.dial(n.ctx, s, addr, pingTimeout) })
 	return n
 }
 
@@ -59,7 +59,11 @@ func (n *node) do(ctx context.Context, cmds []conn.Command, replies []conn.Reply
 			replies[i] = toReply(result)
 		}
 	}
-	n.note(replies[len(replies)-1].Err)
+	last := replies[len(replies)-1].Err
+	n.note(last)
+	if err == nil && unheard(last) && ctx.Err() != nil {
+		l.doubt(n.scope)
+	}
 }
 
 // query runs a command whose reply is not flat.
@@ -106,7 +110,7 @@ func (n *node) subscribe(ctx context.Context, channels []string, ready func(), m
 // listen has a link to itself: under RESP3 a slow callback would block the
 // commands that shared it.
 func (n *node) listen(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
-	l, err := n.dialer.dial(ctx, n.scope, n.addr)
+	l, err := n.dialer.dial(ctx, n.scope, n.addr, subscriptionPingTimeout)
 	if err != nil {
 		return err
 	}
@@ -132,13 +136,13 @@ func (n *node) listen(ctx context.Context, channels []string, ready func(), mess
 
 // firstAnswer puts a question to all nodes at once, so that a frozen one
 // delays nothing. An error reply counts only if no node does better.
-func firstAnswer(s *scope, nodes []*node, args ...string) (*node, rueidis.RedisMessage, error) {
+func firstAnswer(ctx context.Context, s *scope, nodes []*node, args ...string) (*node, rueidis.RedisMessage, error) {
 	type answer struct {
 		node *node
 		msg  rueidis.RedisMessage
 		err  error
 	}
-	ctx, cancel := context.WithCancel(s.ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan answer, len(nodes))
 	for _, n := range nodes {

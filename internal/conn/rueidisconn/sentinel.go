@@ -39,7 +39,7 @@ func followSentinels(s *scope, cfg config) (deployment, error) {
 		seeds[i] = newNode(s, cfg.sentinel, addr)
 		defer seeds[i].retire()
 	}
-	first, _, err := firstAnswer(s, seeds, "SENTINEL", "MASTER", cfg.masterSet)
+	first, _, err := firstAnswer(s.ctx, s, seeds, "SENTINEL", "MASTER", cfg.masterSet)
 	if err != nil {
 		return nil, fmt.Errorf("asking Sentinel for %q: %w", cfg.masterSet, err)
 	}

@@ -32,7 +32,7 @@ func classify(s *scope, cfg config, seeds []*node) (deployment, error) {
 	if cfg.data.option.AlwaysRESP2 {
 		protocol = "2"
 	}
-	_, hello, err := firstAnswer(s, seeds, "HELLO", protocol)
+	_, hello, err := firstAnswer(s.ctx, s, seeds, "HELLO", protocol)
 	// Some proxies have no HELLO. They stand for one server.
 	if err != nil && !strings.Contains(err.Error(), "unknown command") {
 		return nil, err

@@ -1,6 +1,7 @@
 package rueidisconn
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"math/rand/v2"
@@ -21,8 +22,9 @@ const (
 
 	// refreshGap is the least time between two readings of the layout, and
 	// refreshFanOut is how many nodes are asked each time.
-	refreshGap    = 100 * time.Millisecond
-	refreshFanOut = 3
+	refreshGap     = 100 * time.Millisecond
+	refreshFanOut  = 3
+	refreshTimeout = time.Second
 )
 
 var errNoSlots = errors.New("the Redis Cluster has no slots assigned")
@@ -34,7 +36,7 @@ type cluster struct {
 	dialer *dialer
 	seeds  []*node
 	layout atomic.Pointer[layout]
-	doubt  chan struct{}
+	stale  chan struct{}
 
 	mu    sync.Mutex
 	nodes map[string]*node // replicas too, since they may be all that is left to ask
@@ -56,11 +58,11 @@ func (l *layout) owner(cmd conn.Command, home *node) *node {
 }
 
 func newCluster(s *scope, d *dialer, seeds []*node) (deployment, error) {
-	c := &cluster{scope: s, dialer: d, seeds: seeds, doubt: make(chan struct{}, 1), nodes: map[string]*node{}}
+	c := &cluster{scope: s, dialer: d, seeds: seeds, stale: make(chan struct{}, 1), nodes: map[string]*node{}}
 	for _, n := range seeds {
 		c.nodes[n.addr] = n
 	}
-	if err := c.refresh(seeds); err != nil {
+	if err := c.refresh(s.ctx, seeds); err != nil {
 		return nil, err
 	}
 	s.spawn(c.keepFresh)
@@ -70,7 +72,7 @@ func newCluster(s *scope, d *dialer, seeds []*node) (deployment, error) {
 // suspect asks for a refresh, without waiting for it.
 func (c *cluster) suspect() {
 	select {
-	case c.doubt <- struct{}{}:
+	case c.stale <- struct{}{}:
 	default:
 	}
 }
@@ -78,11 +80,13 @@ func (c *cluster) suspect() {
 func (c *cluster) keepFresh() {
 	for {
 		select {
-		case <-c.doubt:
+		case <-c.stale:
 		case <-c.scope.ctx.Done():
 			return
 		}
-		_ = c.refresh(c.informants()) // the next failed command asks again
+		ctx, cancel := context.WithTimeout(c.scope.ctx, refreshTimeout)
+		_ = c.refresh(ctx, c.informants()) // the next failed command asks again
+		cancel()
 		select {
 		case <-time.After(refreshGap):
 		case <-c.scope.ctx.Done():
@@ -101,8 +105,8 @@ func (c *cluster) informants() []*node {
 	return nodes[:min(len(nodes), refreshFanOut)]
 }
 
-func (c *cluster) refresh(informants []*node) error {
-	from, msg, err := firstAnswer(c.scope, informants, "CLUSTER", "SLOTS")
+func (c *cluster) refresh(ctx context.Context, informants []*node) error {
+	from, msg, err := firstAnswer(ctx, c.scope, informants, "CLUSTER", "SLOTS")
 	if err != nil {
 		return err
 	}

@@ -18,9 +18,13 @@ const (
 	dialTimeout = time.Second
 
 	// A connection that has had no reply for pingAfter is sent a PING, and is
-	// given up if that stays unanswered for pingTimeout.
+	// given up if that stays unanswered for pingTimeout. This is a backstop,
+	// long enough for a large transfer: see [link.doubt] for the usual way.
 	pingAfter   = 500 * time.Millisecond
-	pingTimeout = time.Second
+	pingTimeout = 5 * time.Second
+
+	// A subscription has no callers who would notice its silence.
+	subscriptionPingTimeout = time.Second
 )
 
 type config struct {
@@ -86,7 +90,7 @@ func tuned(fromURL rueidis.ClientOption) rueidis.ClientOption {
 		AlwaysRESP2: fromURL.AlwaysRESP2,
 
 		Dialer:           net.Dialer{Timeout: cmp.Or(fromURL.Dialer.Timeout, dialTimeout), KeepAlive: pingAfter},
-		ConnWriteTimeout: cmp.Or(fromURL.ConnWriteTimeout, pingTimeout),
+		ConnWriteTimeout: fromURL.ConnWriteTimeout,
 
 		ForceSingleClient: true,
 		DisableCache:      true, // several managed services lack client tracking
