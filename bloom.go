@@ -47,7 +47,7 @@ func (c *Cache[K, V]) startBloom() {
 		c.checks.interval = time.Duration(min(float64(time.Second)/o.ChecksPerSecond, 1e18)) + 1
 	}
 	c.bloom = bloommirror.Start(client.ctx, bloommirror.Config{
-		Store: client.store, Names: c.space.names, Tasks: &client.tasks, Alone: client.alone, Scan: c.scanKeys,
+		Store: client.store, Names: c.space.names, Tasks: client.tasks, Alone: client.alone, Scan: c.scanKeys,
 		FalsePositiveRate: o.FalsePositiveRate, RebuildEvery: o.RebuildEvery,
 		MaxAge: c.opts.Local.MaxAge, ReplicaLag: c.opts.ReplicaLag,
 	})

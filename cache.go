@@ -86,7 +86,7 @@ func (c *Cache[K, V]) setUp(s *space) error {
 		Slots: o.MaxLoads, MaxBatch: o.MaxBatch, Run: c.load, Shed: c.shed,
 	})
 	if o.ReplicaLag > 0 {
-		c.written = journal.NewLedger(client.store, s.names.Keys, &client.tasks)
+		c.written = journal.NewLedger(client.store, s.names.Keys, client.tasks)
 	}
 	c.startBloom()
 	c.followJournals()

@@ -34,7 +34,7 @@ type Client struct {
 
 	ctx     context.Context // ends, with ErrClosed, at Close
 	cancel  context.CancelCauseFunc
-	tasks   tasks.Group
+	tasks   *tasks.Group
 	loaders loaders
 
 	mu       sync.Mutex                        // orders additions to spaces
@@ -78,7 +78,7 @@ func OpenBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 		}
 		return nil, fmt.Errorf("levee: ClientOptions: %w", err)
 	}
-	c := &Client{opts: opts, clock: mono.NewClock(), alone: b.Conn == nil, faults: b.Faults}
+	c := &Client{opts: opts, clock: mono.NewClock(), alone: b.Conn == nil, faults: b.Faults, tasks: tasks.NewGroup()}
 	if c.faults == nil {
 		c.faults = &backend.Faults{}
 	}
@@ -92,7 +92,7 @@ func OpenBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.gate = gate.New(gate.Config{
-		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.clock, Tasks: &c.tasks,
+		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.clock, Tasks: c.tasks,
 	})
 	return c, nil
 }
@@ -113,7 +113,7 @@ func (c *Client) Close() error {
 			closed.Go(func() { errs[i] = s.close() })
 		}
 		closed.Wait()
-		c.tasks.Wait(closeGrace)
+		c.tasks.Close(closeGrace)
 		c.store.Close()
 		c.closeErr = errors.Join(errs...)
 	})

@@ -143,8 +143,10 @@ func (l *load[K, V]) endLease() store.Op {
 		l.leased = false
 		c.client.store.Send(l.lease.Release(store.Untried))
 		return store.Skip()
-	case !l.storable:
+	case l.err != nil || l.outdated:
 		return l.lease.Release(l.release)
+	case !l.storable:
+		return l.lease.Discard()
 	}
 	var keepFor time.Duration
 	if l.value.Flags&(store.Absent|store.Provisional) == 0 {

@@ -2,7 +2,9 @@ package levee
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -72,7 +74,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	collect := func(key K, a answer[K, V]) {
 		if value, err := c.valueOf(a); err == nil {
 			values[key] = value
-		} else if err != ErrNotFound { //nolint:errorlint // a failure may wrap it
+		} else if !errors.Is(err, ErrNotFound) {
 			if failed == nil {
 				failed = map[K]error{}
 			}
@@ -98,7 +100,11 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 			collect(waiters[i].key, waiters[i].answer)
 		}
 	}
-	if failed != nil {
+	maps.DeleteFunc(failed, func(key K, _ error) bool { // asked for twice, and answered once
+		_, ok := values[key]
+		return ok
+	})
+	if len(failed) > 0 {
 		return values, &BatchError[K]{Errors: failed}
 	}
 	return values, nil

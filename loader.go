@@ -128,6 +128,9 @@ func (r *run[K, V]) retry(first, end int) error {
 }
 
 func (r *run[K, V]) reject(first, end int, err error) {
+	if errors.Is(err, ErrNotFound) { // from LoadMany, and callers must not take it for absence
+		err = fmt.Errorf("LoadMany must leave absent keys out, but failed with: %s", err.Error())
+	}
 	for i := first; i < end; i++ {
 		r.rows[i] = row[V]{err: err, answered: true}
 	}

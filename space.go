@@ -46,7 +46,7 @@ type reader interface {
 }
 
 func newSpace(c *Client, name string, names store.Names) *space {
-	return &space{client: c, name: name, names: names, tags: journal.NewLedger(c.store, names.Tags, &c.tasks)}
+	return &space{client: c, name: name, names: names, tags: journal.NewLedger(c.store, names.Tags, c.tasks)}
 }
 
 func (s *space) tell(event store.Event, id string) {

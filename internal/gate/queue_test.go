@@ -26,8 +26,11 @@ type bench struct {
 }
 
 func newGate(t *testing.T, slots int) *gate.Gate {
-	g := gate.New(gate.Config{Slots: slots, Timeout: time.Second, Clock: mono.NewClock(), Tasks: &tasks.Group{}})
-	t.Cleanup(g.Close)
+	g := gate.New(gate.Config{Slots: slots, Timeout: time.Second, Clock: mono.NewClock(), Tasks: tasks.NewGroup()})
+	t.Cleanup(func() {
+		g.Close()
+		g.Tasks.Close(time.Second)
+	})
 	return g
 }
 

@@ -18,7 +18,7 @@ func TestForgottenWritesStillInvalidate(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	l := journal.NewLedger(s, "tags", &tasks.Group{})
+	l := journal.NewLedger(s, "tags", tasks.NewGroup())
 	before := l.Version()
 	l.Note("first")
 	if _, ok := l.Holds(before, []string{"other"}); !ok {

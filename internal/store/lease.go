@@ -122,6 +122,12 @@ func (l Lease) Release(outcome Outcome) Op {
 	return finish(l.key, l.owner, string(appendHead(nil, 0, outcome, 0)[:headStale]), "patch")
 }
 
+// Discard ends the lease of a load whose result cannot be stored. The entry's
+// values go, since they are older than that result.
+func (l Lease) Discard() Op {
+	return finish(l.key, l.owner, string(appendHead(nil, 0, Unshared, 0)), milliseconds(handOver))
+}
+
 // Commit stores a value and ends the lease, if that still stands. Redis keeps
 // the value for keepFor past its expiry. The value of one other shape is kept
 // beside it, so that the two versions of a deploy do not evict each other.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 // startLimit is how long Open waits for a Redis that neither answers nor refuses.
@@ -49,7 +50,7 @@ type Store struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	topology sync.WaitGroup
-	workers  sync.WaitGroup
+	workers  *tasks.Group
 
 	subscribed atomic.Bool
 	probedAt   atomic.Int64 // when the latest probe that succeeded was sent
@@ -62,7 +63,7 @@ type Store struct {
 // one that cannot be reached is tried again in the background. With a nil c
 // there is no Redis, and every operation fails at once.
 func Open(c conn.Conn, cfg Config) (*Store, error) {
-	s := &Store{Config: cfg, conn: c, id: rand.Text()[:12], errorLog: rate.Sometimes{Interval: time.Minute}}
+	s := &Store{Config: cfg, conn: c, id: rand.Text()[:12], workers: tasks.NewGroup(), errorLog: rate.Sometimes{Interval: time.Minute}}
 	s.commonArgs = []string{s.channel(), s.id, milliseconds(LeaseLife)}
 	s.routes.Store(&routes{})
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -116,6 +117,9 @@ func isRefusal(err error) bool {
 // Close fails what is still waiting, and returns when the Store's goroutines
 // have ended.
 func (s *Store) Close() {
+	if s.ctx.Err() != nil {
+		return
+	}
 	s.stop()
 	s.topology.Wait()
 	for _, n := range s.routes.Load().nodes {
@@ -124,7 +128,7 @@ func (s *Store) Close() {
 	if s.conn != nil {
 		s.conn.Close()
 	}
-	s.workers.Wait()
+	s.workers.Close(startLimit)
 }
 
 // noteError counts a failed command. A refusal, such as that of a full Redis,

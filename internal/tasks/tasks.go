@@ -1,5 +1,5 @@
-// Package tasks keeps count of a client's goroutines, so that Close can wait
-// for them.
+// Package tasks runs a client's goroutines, and counts them so that Close can
+// wait for them.
 package tasks
 
 import (
@@ -7,23 +7,55 @@ import (
 	"time"
 )
 
-// A Group is a sync.WaitGroup that may be added to while it is waited for, and
-// whose wait has a limit, because a user's loader may never return.
+// linger is how long a goroutine waits for another task. Growing a new one's
+// stack costs more than a tenth of a cache miss.
+const linger = 10 * time.Millisecond
+
+// A Group is like a sync.WaitGroup, but it may be added to while it is waited
+// for, and its wait has a limit, because a user's loader may never return.
 type Group struct {
 	running atomic.Int64
+	next    chan func()
+	closed  chan struct{}
 }
 
-// Go runs f on a new goroutine.
+// NewGroup returns an empty Group.
+func NewGroup() *Group { return &Group{next: make(chan func()), closed: make(chan struct{})} }
+
+// Go runs f on another goroutine, at once.
 func (g *Group) Go(f func()) {
-	g.running.Add(1)
-	go func() {
-		defer g.running.Add(-1)
-		f()
-	}()
+	select {
+	case g.next <- f:
+	default:
+		g.running.Add(1)
+		go g.work(f)
+	}
 }
 
-// Wait returns when no goroutine is left, or after the limit.
-func (g *Group) Wait(limit time.Duration) {
+func (g *Group) work(f func()) {
+	defer g.running.Add(-1)
+	f()
+	idle := time.NewTicker(linger)
+	defer idle.Stop()
+	for busy := true; ; {
+		select {
+		case f = <-g.next:
+			f()
+			busy = true
+		case <-idle.C:
+			if !busy {
+				return
+			}
+			busy = false
+		case <-g.closed:
+			return
+		}
+	}
+}
+
+// Close returns when no goroutine is left, or after the limit.
+func (g *Group) Close(limit time.Duration) {
+	close(g.closed)
 	for start := time.Now(); g.running.Load() > 0 && time.Since(start) < limit; {
 		time.Sleep(time.Millisecond)
 	}
