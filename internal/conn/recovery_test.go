@@ -53,16 +53,16 @@ func (cs clients) outage(t *testing.T, key string, wait func() error) {
 
 // listenAll subscribes every adapter, and returns a step that checks that the
 // subscription has ended and that a new one works.
-func (cs clients) listenAll(t *testing.T, key string, limit time.Duration) func(*testing.T, client) {
+func (cs clients) listenAll(t *testing.T, limit time.Duration) func(*testing.T, client) {
 	t.Helper()
 	listeners := map[string]listener{}
 	for _, c := range cs {
-		c.want(t, mget(key), "")
+		c.want(t, mget("k"), "")
 		listeners[c.name] = c.listen(t, c.name)
 	}
 	return func(t *testing.T, c client) {
 		wantUnheard(t, listeners[c.name].wait(t, limit))
-		c.wantPubSub(t, key)
+		c.wantPubSub(t, "k")
 	}
 }
 
@@ -101,7 +101,7 @@ func TestRecoversFromARestart(t *testing.T) {
 	t.Parallel()
 	r := testenv.NewRedis(t, testenv.RedisOptions{})
 	cs := open(t, r.URL(), false)
-	resubscribes := cs.listenAll(t, "k", patience)
+	resubscribes := cs.listenAll(t, patience)
 	r.Kill()
 	cs.each(t, "down", failsUnheard)
 	cs.outage(t, "k", r.Restart)
@@ -131,7 +131,7 @@ func TestRecoversFromABlackHole(t *testing.T) {
 	t.Parallel()
 	p := startProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}))
 	cs := open(t, "redis://"+p.Addr(), false)
-	resubscribes := cs.listenAll(t, "k", patience)
+	resubscribes := cs.listenAll(t, patience)
 	p.Blackhole()
 	cs.each(t, "down", failsUnheard)
 	cs.outage(t, "k", func() error { p.Heal(); return nil })
@@ -142,7 +142,7 @@ func TestDroppedSubscriptionIsReported(t *testing.T) {
 	t.Parallel()
 	r := testenv.NewRedis(t, testenv.RedisOptions{})
 	cs := open(t, r.URL(), false)
-	resubscribes := cs.listenAll(t, "k", patience)
+	resubscribes := cs.listenAll(t, patience)
 	_, err := r.Do("CLIENT", "KILL", "TYPE", "pubsub")
 	testenv.Check(t, err)
 	cs.each(t, "resubscribes", resubscribes)
@@ -181,18 +181,19 @@ func TestRedialsAfterADemotion(t *testing.T) {
 	cs.outage(t, "k", func() error { return nil })
 }
 
-// stop returns the two ways in which a master fails.
-func stop() map[string]func(*testenv.Redis) error {
-	return map[string]func(*testenv.Redis) error{
-		"killed": func(r *testenv.Redis) error { r.Kill(); return nil },
-		"frozen": (*testenv.Redis).Freeze,
+func stop(t *testing.T, r *testenv.Redis, how string) {
+	t.Helper()
+	if how == "killed" {
+		r.Kill()
+	} else {
+		testenv.Check(t, r.Freeze())
 	}
 }
 
 func TestFollowsAClusterFailover(t *testing.T) {
 	t.Parallel()
-	for name, stop := range stop() {
-		t.Run(name, func(t *testing.T) {
+	for _, how := range []string{"killed", "frozen"} {
+		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			const key, elsewhere = "b", "a" // on the first and the third master
 			cl := testenv.NewCluster(t, testenv.ClusterOptions{Replicas: true})
@@ -200,7 +201,7 @@ func TestFollowsAClusterFailover(t *testing.T) {
 			testenv.Check(t, err)
 			cs := open(t, master.URL(), true) // the only seed is the node that fails
 			cs.each(t, "before", func(t *testing.T, c client) { c.want(t, set(key, "v"), "OK") })
-			testenv.Check(t, stop(master))
+			stop(t, master, how)
 
 			cs.each(t, "other nodes answer first", func(t *testing.T, c client) {
 				var wg sync.WaitGroup
@@ -245,18 +246,16 @@ func TestFollowsAResharding(t *testing.T) {
 
 func TestFollowsASentinelFailover(t *testing.T) {
 	t.Parallel()
-	faults := stop()
-	faults["alive"] = nil
-	for name, stop := range faults {
-		t.Run(name, func(t *testing.T) {
+	for _, how := range []string{"alive", "killed", "frozen"} {
+		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			s := testenv.NewSentinel(t, testenv.RedisOptions{})
 			cs := open(t, s.URL(), false)
 			// Sentinel drops the subscribers of a live old master after 8 s or more.
-			resubscribes := cs.listenAll(t, "k", 4*time.Second)
+			resubscribes := cs.listenAll(t, 4*time.Second)
 			failover := s.Failover
-			if stop != nil {
-				testenv.Check(t, stop(s.Nodes()[0]))
+			if how != "alive" {
+				stop(t, s.Nodes()[0], how)
 				failover = s.WaitFailover
 			}
 			cs.outage(t, "k", func() error { _, err := failover(); return err })

@@ -14,6 +14,10 @@ import (
 // to the default user.
 const adminUser = "testenv"
 
+// uncounted are the commands that say nothing about a client's work. A new
+// Valkey has run CONFIG GET before any client connects.
+var uncounted = []string{"auth", "hello", "ping", "info", "config|get", "config|resetstat"}
+
 // Do runs a command with all rights, on a connection of its own. It returns
 // the reply as text, an array with one element a line, and nil as "".
 func (r *Redis) Do(args ...string) (string, error) {
@@ -64,13 +68,13 @@ func (r *Redis) expect(want string, args ...string) error {
 
 // Calls counts the commands that the server has run since it started or since
 // CONFIG RESETSTAT, by lower-case name, such as "mget" or "cluster|nodes".
-// Commands run by scripts count too. Handshakes, PING and INFO do not.
+// Commands run by scripts count too. Handshakes, PING and the like do not.
 func (r *Redis) Calls() (Calls, error) {
 	stats, err := r.Do("INFO", "commandstats")
 	calls := Calls{}
 	for line := range strings.Lines(stats) {
 		name, rest, ok := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
-		if ok && !slices.Contains([]string{"auth", "hello", "ping", "info", "config|resetstat"}, name) {
+		if ok && !slices.Contains(uncounted, name) {
 			count, _, _ := strings.Cut(rest, ",")
 			if calls[name], err = strconv.Atoi(count); err != nil {
 				break
