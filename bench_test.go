@@ -46,6 +46,21 @@ func BenchmarkRedisHit(b *testing.B) {
 	b.Run("parallel", func(b *testing.B) { benchGets(b, url, 32, 1024, opts) })
 }
 
+func BenchmarkGetManyOf100RedisHits(b *testing.B) {
+	fleet := fleettest.New(b, testenv.NewRedis(b, testenv.RedisOptions{}).URL(), levee.ClientOptions{})
+	cache := fleettest.Caches(fleet, 1, levee.Options[int64, benchDeep]{Load: loadBenchDeep, Local: levee.LocalOptions{MaxBytes: levee.Off}})[0]
+	ids := make([]int64, 100)
+	for i := range ids {
+		ids[i] = int64(i)
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		if values, err := cache.GetMany(b.Context(), ids); len(values) != len(ids) {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkColdMiss(b *testing.B) {
 	url := testenv.NewRedis(b, testenv.RedisOptions{}).URL()
 	opts := levee.Options[int64, benchDeep]{Load: loadBenchDeep}

@@ -13,7 +13,7 @@ type offer[K comparable, V any] struct {
 
 // consider answers the waiters that a finding can answer, and sends the rest on:
 // to read again, or to a load. It needs the shard's lock.
-func (f *flight[K, V]) consider(found *finding[K, V], next *steps[K, V]) {
+func (f *flight[K, V]) consider(found *finding[K, V], now mono.Time, next *steps[K, V]) {
 	c, s := f.cache, f.shard
 	switch {
 	case f.ended:
@@ -25,7 +25,6 @@ func (f *flight[K, V]) consider(found *finding[K, V], next *steps[K, V]) {
 		f.depart(next)
 		return
 	}
-	now := c.clock.Now()
 	redis, best := f.offers(found, now)
 	leased := found.seen.Holder(now) != ""
 	// With RefreshInline one caller waits, if it is this flight that will load.

@@ -76,18 +76,19 @@ func (r *reading[K, V]) judge(aside bool) {
 		if behind && inSync != nil {
 			found = finding[K, V]{}
 		} else if ok {
-			found.checksum, found.entry = value.Checksum, f.admit(&value, now)
+			found.checksum, found.entry = value.Checksum, f.admit(&value, found.seen.Size(), now)
 			found.verified = c.space.tags.View().VerifiedAt
 		}
 		// A write that failed since the read left may have been for this value.
 		if c.space.distrusts(f.id) {
 			found = finding[K, V]{}
 		}
-		r.flights = r.flights[1:]
-
+		if r.flights = r.flights[1:]; aside {
+			now = c.clock.Now()
+		}
 		f.shard.Lock()
 		f.budget -= now.Sub(r.sentAt)
-		f.consider(&found, &next)
+		f.consider(&found, now, &next)
 		f.shard.Unlock()
 	}
 	c.take(&next)
@@ -99,7 +100,7 @@ func (c *Cache[K, V]) behind(tags *journal.View, stamp store.Stamp, now mono.Tim
 
 // admit decodes a stored value, unless it is of no use, damaged, or invalidated
 // by a tag or a Clear. Each of those is a miss.
-func (f *flight[K, V]) admit(v *store.Value, now mono.Time) *entry[K, V] {
+func (f *flight[K, V]) admit(v *store.Value, entryBytes int, now mono.Time) *entry[K, V] {
 	c := f.cache
 	if life := lifeOf(v); f.load == nil && c.policy.state(&life, now) == dead {
 		return nil
@@ -115,5 +116,6 @@ func (f *flight[K, V]) admit(v *store.Value, now mono.Time) *entry[K, V] {
 		return nil
 	}
 	e.checked.Store(version)
+	e.weight += uint32(entryBytes - len(v.Payload)) // its strings may keep all of the entry alive
 	return e
 }
