@@ -72,8 +72,9 @@ func (c *Cache[K, V]) scanKeys(ctx context.Context) iter.Seq2[uint64, error] {
 // bloomRejects reports whether the filter is sure that there is no such row. It
 // cannot be for a key whose announcement is still to be replayed.
 func (c *Cache[K, V]) bloomRejects(id []byte, now mono.Time) bool {
-	return c.bloom != nil && c.bloom.Rejects(bloom.Hash(id[len(c.space.names.Entries):]), now) &&
-		(c.space.replay.count.Load() == 0 || !c.space.distrusts(string(id)))
+	// In this order, because a replay adds its key and then leaves the queue.
+	return c.bloom != nil && (c.space.replay.count.Load() == 0 || !c.space.distrusts(string(id))) &&
+		c.bloom.Rejects(bloom.Hash(id[len(c.space.names.Entries):]), now)
 }
 
 // announceHidden mends the filter for a row that it had rejected.

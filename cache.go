@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -34,6 +35,9 @@ type Cache[K comparable, V any] struct {
 	bloom   *bloommirror.Mirror          // nil without Bloom.Keys
 	checks  spotChecks
 	written *journal.Ledger // nil without ReplicaLag
+
+	// endless says that Redis may hold entries that it will never expire.
+	endless atomic.Bool
 
 	seed    maphash.Seed
 	shards  [64]shard[K, V]
@@ -75,6 +79,7 @@ func (c *Cache[K, V]) setUp(s *space) error {
 	c.space, c.clock, c.codec, c.writer = s, client.clock, values, Invalidator[K]{space: s, keys: keys}
 	c.shared = o.Local.NoCopy || values.Flat()
 	c.policy = policy{refreshAhead: o.RefreshAhead, staleFor: o.StaleFor, staleIfError: o.StaleIfError}
+	c.endless.Store(o.TTL == Forever || c.policy.keepFor() == Forever)
 	if o.Local.MaxBytes > 0 {
 		c.local = local.New[K, *entry[K, V]](o.Local.MaxBytes)
 	}
@@ -104,7 +109,7 @@ func (c *Cache[K, V]) followJournals() {
 		c.written.Follow(c.client.ctx, every, nil)
 	}
 	c.space.tags.Follow(c.client.ctx, every, func(epoch uint64) {
-		if c.opts.TTL == Forever || c.policy.keepFor() == Forever {
+		if c.endless.Load() {
 			c.client.tasks.Go(func() { c.sweep(epoch) })
 		}
 	})

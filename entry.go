@@ -56,6 +56,9 @@ func (e *entry[K, V]) claimRefresh(now mono.Time) bool {
 func (f *flight[K, V]) decode(v *store.Value, now mono.Time) (e *entry[K, V], err error) {
 	c := f.cache
 	e = &entry[K, V]{key: f.key, id: f.id, life: lifeOf(v)}
+	if v.FreshUntil == mono.Never && !c.endless.Load() { // by TTLFor
+		c.endless.Store(true)
+	}
 	payload := codec.Payload{Data: v.Payload, Compressed: v.Flags&store.Compressed != 0}
 	if !e.absent {
 		if e.value, err = c.codec.Decode(payload, c.opts.MaxValueBytes); err != nil {

@@ -23,6 +23,9 @@ const (
 	longestRetry = time.Minute
 	busyRetry    = 50 * time.Millisecond
 
+	// scanTimeout keeps a scan that hangs from holding the fleet's lease for ever.
+	scanTimeout = time.Hour
+
 	minCapacity = 1024
 )
 
@@ -159,12 +162,14 @@ func (m *Mirror) scan(ctx context.Context) error {
 				err = fmt.Errorf("%w: panic: %v", errScan, r)
 			}
 		}()
-		// What was announced before now has to reach the replica first.
+		f = &filter{scan: rand.Text(), scannedAt: m.Store.Clock.Now()}
+		// What was written before now has to reach the replica first.
 		if m.ReplicaLag > 0 && !rest(ctx, m.ReplicaLag, nil) {
 			return nil, context.Cause(ctx)
 		}
 		m.scans.Add(1)
-		f = &filter{scan: rand.Text(), scannedAt: m.Store.Clock.Now()}
+		ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+		defer cancel()
 		var hashes []uint64 // the filter's size depends on their number
 		for hash, err := range m.Scan(ctx) {
 			if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -173,7 +178,7 @@ func (m *Mirror) scan(ctx context.Context) error {
 			hashes = append(hashes, hash)
 		}
 		if ctx.Err() != nil { // a scan may end quietly when it is cancelled
-			return nil, context.Cause(ctx)
+			return nil, fmt.Errorf("%w: %w", errScan, context.Cause(ctx))
 		}
 		f.capacity = max(minCapacity, len(hashes)+len(hashes)/4)
 		f.Filter = bloom.New(f.capacity, m.FalsePositiveRate)

@@ -144,12 +144,11 @@ func rest(ctx context.Context, d time.Duration, nudged chan struct{}) bool {
 }
 
 func (m *Mirror) follow(ctx context.Context) {
+	x := store.Exchange{After: &store.Stamp{}}
 	for {
-		m.mu.Lock()
-		after := m.position
-		m.mu.Unlock()
-		if u, err := journal.Read(m.Store, m.Names.Keys, store.Exchange{Known: after.Sequence, After: &after}); err == nil {
+		if u, err := journal.Read(m.Store, m.Names.Keys, x); err == nil {
 			m.apply(u)
+			x = store.Exchange{Known: u.Stamp.Sequence, Witness: u.Witness, After: &u.Stamp}
 		}
 		if !rest(ctx, followGap, nil) || !rest(ctx, journal.VerifyEvery(m.MaxAge), m.followNow) {
 			return

@@ -13,6 +13,8 @@ import (
 type Update struct {
 	Stamp store.Stamp
 	Marks []store.Mark
+	// Witness is the last of the marks, or with none, that of the exchange.
+	Witness store.Mark
 	// Anew says that the position was in another epoch.
 	Anew bool
 	// Floor is the highest sequence that the journal has forgotten, and Gap
@@ -26,7 +28,7 @@ type Update struct {
 // Read makes an exchange with a journal and fetches all the pages that follow.
 // They are only of use together: a name that is written again moves to the end.
 func Read(s *store.Store, key string, x store.Exchange) (Update, error) {
-	var u Update
+	u := Update{Witness: x.Witness}
 	for {
 		u.AskedAt = s.Clock.Now()
 		page, err := s.Exchange(key, x)
@@ -40,10 +42,13 @@ func Read(s *store.Store, key string, x store.Exchange) (Update, error) {
 		}
 		u.Gap = u.Gap || page.Floor > after.Sequence
 		u.Marks = append(u.Marks, page.Marks...)
+		if len(page.Marks) > 0 {
+			u.Witness = page.Marks[len(page.Marks)-1]
+		}
 		if !page.More {
 			return u, nil
 		}
-		after.Sequence = page.Marks[len(page.Marks)-1].Sequence
+		after.Sequence = u.Witness.Sequence
 		x = store.Exchange{Known: page.Stamp.Sequence, After: &after}
 	}
 }

@@ -20,7 +20,10 @@ type rounds struct {
 	visiting  bool
 	following bool
 	onEpoch   func(epoch uint64)
-	known     uint64 // owned by the goroutine that visits
+
+	// Owned by the goroutine that visits.
+	known   uint64
+	witness store.Mark
 }
 
 // A Round is a visit to the journal that starts after it was asked for.
@@ -107,7 +110,7 @@ func (l *Ledger) visit() {
 
 func (l *Ledger) exchange(x store.Exchange, following bool, onEpoch func(uint64)) error {
 	before := l.View().Stamp
-	x.Known = l.known
+	x.Known, x.Witness = l.known, l.witness
 	if following {
 		x.After = &before
 	}
@@ -115,7 +118,7 @@ func (l *Ledger) exchange(x store.Exchange, following bool, onEpoch func(uint64)
 	if err != nil {
 		return err
 	}
-	l.known = update.Stamp.Sequence
+	l.known, l.witness = update.Stamp.Sequence, update.Witness
 	if following {
 		l.apply(update)
 	}

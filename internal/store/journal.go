@@ -17,7 +17,7 @@ const (
 
 // Announce writes names to a journal, if some instance has made that journal.
 func Announce(journal string, names []string) Op {
-	return Op{kind: kindJournal, key: journal, args: slices.Concat([]string{"announce", "0", "0", "+inf"}, names), insist: true}
+	return Op{kind: kindJournal, key: journal, args: slices.Concat([]string{"announce", "0", "0", "+inf", "0", ""}, names), insist: true}
 }
 
 // An Exchange is one visit to a journal, which makes it if it is missing.
@@ -25,9 +25,10 @@ type Exchange struct {
 	// Names are written, after the journal is made anew if Reset is set.
 	Names []string
 	Reset bool
-	// Known is the highest sequence that the caller has seen. A journal that
-	// has been rolled back behind it is made anew.
-	Known uint64
+	// Known is the highest sequence that the caller has seen, and Witness, unless
+	// it is zero, the latest write. A journal that has lost either is made anew.
+	Known   uint64
+	Witness Mark
 	// After is where reading starts, unless the epoch has changed. With nil,
 	// nothing is read.
 	After *Stamp
@@ -52,7 +53,7 @@ type Page struct {
 
 // Exchange visits a journal.
 func (s *Store) Exchange(journal string, x Exchange) (Page, error) {
-	args := []string{"sync", strconv.FormatUint(x.Known, 10), "0", "+inf"}
+	args := []string{"sync", strconv.FormatUint(x.Known, 10), "0", "+inf", strconv.FormatUint(x.Witness.Sequence, 10), x.Witness.Name}
 	if x.Reset {
 		args[0] = "reset"
 	}

@@ -13,6 +13,7 @@ for _, command in ipairs({
   { 'UNLINK', KEYS[1] },
   { 'ZREM', KEYS[1], 'check' },
   { 'ZCARD', KEYS[1] },
+  { 'ZSCORE', KEYS[1], 'check' },
   { 'ZRANGE', KEYS[1], '0', '0' },
   { 'ZRANGEBYSCORE', KEYS[1], '0', '0' },
   { 'ZADD', KEYS[1], '0', 'check' },

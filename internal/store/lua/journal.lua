@@ -9,6 +9,7 @@
 --          anew, and "announce" does nothing unless it exists;
 --          the highest sequence that the caller has seen, or 0;
 --          the epoch and sequence after which to read, or 0 and "+inf";
+--          the sequence and name of a write that the caller has seen, or 0;
 --          the names to write
 -- Reply    epoch, floor, sequence, then a page of members and scores;
 --          nothing for "announce"
@@ -29,9 +30,15 @@ local time = redis.call('TIME')
 local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
 local sequence = epoch and tonumber(string.sub(history, 1, 16)) or 0
 
-local rolledBack = epoch and tonumber(known) >= tonumber(string.sub(history, -16))
-  and not string.find(history, known, 1, true)
-local anew, names = not epoch or rolledBack or mode == 'reset', #ARGV - first - 3
+-- The history shows a rollback until newer writes have filled it. The write that
+-- the caller has seen shows it until its name is written again.
+local function rolledBack()
+  local witness = tonumber(ARGV[first + 4])
+  return tonumber(known) >= tonumber(string.sub(history, -16)) and not string.find(history, known, 1, true)
+    or witness > math.max(tonumber(epoch), tonumber(floor))
+    and tonumber(redis.call('ZSCORE', KEYS[1], '+' .. ARGV[first + 5]) or 0) < witness
+end
+local anew, names = not epoch or mode == 'reset' or rolledBack(), #ARGV - first - 5
 
 if anew or names > 0 then
   -- Either way the first write is a deletion, which a full Redis accepts.
@@ -44,7 +51,7 @@ if anew or names > 0 then
   end
   if names > 0 then
     sequence = math.max(now, sequence)
-    for i = first + 4, #ARGV do
+    for i = first + 6, #ARGV do
       sequence = sequence + 1
       redis.call('ZADD', KEYS[1], digits(sequence), '+' .. ARGV[i])
     end
