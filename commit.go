@@ -11,6 +11,9 @@ import (
 	"github.com/leveecache/levee/internal/store"
 )
 
+// maxDetours is how many fenced results a waiter puts aside before it takes one.
+const maxDetours = 8
+
 // outcome is the part of a load that only the goroutine running it touches.
 type outcome[K comparable, V any] struct {
 	lease  store.Lease
@@ -190,13 +193,20 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 		c.local.Remove(f.id) // the older value must not outlive this one
 	}
 	sole := c.local == nil && f.waiters.Len() == 1
+	// A load without its lease may have seen a write that the lease's holder has
+	// missed. With the local tier off, reads must not go back in time, so its
+	// result waits until Redis shows no value and no holder.
+	overtaken := c.local == nil && (l.commit == store.Lost || !l.leased && l.leases >= patience)
 	f.end()
 	for w := range f.waiters.All() {
-		if w.ticket < f.departed || confirmed && w.ticket < sent ||
-			unwritten && !w.strict && w.arrivedAt <= current.Add(c.opts.Local.MaxAge) {
+		switch {
+		case w.ticket < f.departed && overtaken && w.detours < maxDetours:
+			w.fenced, w.detours, w.ticket = e, w.detours+1, f.shard.tick()
+		case w.ticket < f.departed, confirmed && w.ticket < sent,
+			unwritten && !w.strict && w.arrivedAt <= current.Add(c.opts.Local.MaxAge):
 			w.settle(answer[K, V]{entry: e, source: SourceOrigin, sole: sole})
-		} else {
-			c.boardRead(f.shard, w, c.client.opts.RedisTimeout, next)
+			continue
 		}
+		c.boardRead(f.shard, w, c.client.opts.RedisTimeout, next)
 	}
 }

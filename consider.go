@@ -42,13 +42,15 @@ func (f *flight[K, V]) consider(found *finding[K, V], now mono.Time, next *steps
 		}
 		late := w.ticket > f.departed && (w.strict || !f.sound()) && o.source != SourceLocal
 		switch {
-		case late && (o.state != dead || w.want&cachedOnly != 0):
+		case late && (o.state != dead || w.want&cachedOnly != 0 || w.fenced != nil):
 			// What was read may have been overwritten before this caller arrived.
 			c.boardRead(s, w, max(c.client.opts.RedisTimeout-now.Sub(w.arrivedAt), f.budget), next)
 		case w.ticket < handedOver:
 			w.settle(answer[K, V]{entry: found.entry, source: SourceRedis})
 		case o.state <= due && o.entry.freshUntil > w.freshAt:
 			w.settle(answer[K, V]{entry: o.entry, source: o.source, sole: sole})
+		case w.fenced != nil && !leased:
+			w.settle(answer[K, V]{entry: w.fenced, source: SourceOrigin})
 		case w.want&freshOnly != 0:
 		case o.state == stale && w.want&cachedOnly == 0 && (inline || w.inline && !leased):
 			inline, w.inline = false, true

@@ -113,9 +113,9 @@ func (c *Cache[K, V]) keep(e *entry[K, V], since, verified, now mono.Time) {
 	if c.local == nil {
 		return
 	}
-	maxAge := c.opts.Local.MaxAge
 	// With jitter, an outage does not end the trust in every entry at once.
-	e.trustedFrom, e.trustedUntil = since, min(since.Add(jitter(maxAge, c.opts.Jitter)), verified.Add(maxAge))
+	e.trustedFrom = min(since, verified)
+	e.trustedUntil = e.trustedFrom.Add(jitter(c.opts.Local.MaxAge, c.opts.Jitter))
 	e.hitUntil.Store(int64(c.policy.dueAt(&e.life)))
 	e.refreshAt.Store(int64(now.Add(refreshRetry)))
 	if c.policy.state(&e.life, now) == dead {

@@ -58,6 +58,10 @@ type waiter[K comparable, V any] struct {
 	fallback answer[K, V]
 	inline   bool
 	timers   []*time.Timer
+
+	// fenced is the result of a load that was not stored: see [flight.land].
+	fenced  *entry[K, V]
+	detours uint8
 }
 
 // A party is the waiters of one call.

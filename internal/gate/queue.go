@@ -15,6 +15,12 @@ const (
 	// mergeWait is the longest that a job waits for a running batch to end, in
 	// the hope of company. With none running it waits for nothing.
 	mergeWait = 4 * time.Millisecond
+
+	// A Queue is overrun for this long after it has lost a job that had waited
+	// at least longWait. It then starts the newest jobs first, or each would get
+	// its slot just as its callers gave up, and nobody would be answered.
+	overrunFor = time.Second
+	longWait   = 50 * time.Millisecond
 )
 
 // QueueConfig describes the loads of one cache.
@@ -35,6 +41,8 @@ type Queue[T any] struct {
 	gate  *Gate
 	use   use
 	lines [classes]list.List[*Ticket[T]]
+
+	overrunUntil mono.Time
 }
 
 // A Ticket is a job's place in a Queue. It can be pushed again once its job has
@@ -118,7 +126,23 @@ func (q *Queue[T]) Promote(t *Ticket[T], lender *Slot) {
 func (q *Queue[T]) Cancel(t *Ticket[T]) bool {
 	q.gate.mu.Lock()
 	defer q.gate.mu.Unlock()
+	return q.lose(t, q.gate.Clock.Now())
+}
+
+func (q *Queue[T]) lose(t *Ticket[T], now mono.Time) bool {
+	if t.place.Listed() && t.urgent && now.Sub(t.queuedAt) >= longWait {
+		q.overrunUntil = now.Add(overrunFor)
+	}
 	return t.place.Remove()
+}
+
+// first returns the job of a class whose turn it is. There must be one.
+func (q *Queue[T]) first(c class, now mono.Time) *Ticket[T] {
+	oldest := q.lines[c].Front()
+	if now < q.overrunUntil && now.Sub(oldest.queuedAt) >= longWait {
+		return q.lines[c].Back()
+	}
+	return oldest
 }
 
 func (q *Queue[T]) waiting() (n int) {
@@ -145,7 +169,7 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 	} else {
 		q.gate.use.add(c, 1)
 	}
-	batch := q.takeBatch(first)
+	batch := q.takeBatch(first, now)
 	q.gate.Tasks.Go(func() { q.Run(batch, slot) })
 	return true
 }
@@ -165,8 +189,8 @@ func (q *Queue[T]) next(c class, now mono.Time) (first *Ticket[T], lender *Slot)
 	if !room || !q.gate.use.room(q.gate.Slots, c) {
 		return nil, nil
 	}
-	first = q.lines[c].Front()
-	if ripe := first.queuedAt.Add(mergeWait); q.use.all > 0 && now < ripe && q.waiting() < q.limit(first) {
+	first = q.first(c, now)
+	if ripe := q.lines[c].Front().queuedAt.Add(mergeWait); q.use.all > 0 && now < ripe && q.waiting() < q.limit(first) {
 		q.gate.setAlarm(ripe)
 		return nil, nil
 	}
@@ -181,18 +205,15 @@ func (q *Queue[T]) limit(t *Ticket[T]) int {
 }
 
 // takeBatch removes first and as many other jobs as may go with it.
-func (q *Queue[T]) takeBatch(first *Ticket[T]) []T {
+func (q *Queue[T]) takeBatch(first *Ticket[T], now mono.Time) []T {
 	limit := q.limit(first)
 	batch := append(make([]T, 0, min(limit, q.waiting())), first.Job)
 	first.place.Remove()
 	for c := range classes {
-		for t := range q.lines[c].All() {
-			if len(batch) >= limit {
-				return batch
-			}
-			// Suspects keep to their own kind, and drag no other job down.
+		for q.lines[c].Len() > 0 && len(batch) < limit {
+			t := q.first(c, now)
 			if q.limit(t) != limit {
-				break
+				break // suspects keep to their own kind, and drag no other job down
 			}
 			batch = append(batch, t.Job)
 			t.place.Remove()
@@ -210,7 +231,7 @@ func (q *Queue[T]) shedExpired(now mono.Time) {
 				break
 			}
 			expired = append(expired, t.Job)
-			t.place.Remove()
+			q.lose(t, now)
 		}
 	}
 	if len(expired) > 0 {

@@ -23,6 +23,9 @@ func (l *List[T]) Len() int { return l.size }
 // Front returns the first element, which must exist.
 func (l *List[T]) Front() T { return l.front.Value }
 
+// Back returns the last element, which must exist.
+func (l *List[T]) Back() T { return l.back.Value }
+
 // PushBack adds a node that is in no List.
 func (l *List[T]) PushBack(n *Node[T]) {
 	n.list, n.prev = l, l.back
