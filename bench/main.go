@@ -1,0 +1,150 @@
+// Bench compares levee with other Go caches, on a Redis and a PostgreSQL that it
+// starts on loopback. With -wide it times each of levee's calls on many kinds of
+// input instead.
+//
+// Figures are medians over the rounds, ± half their range. Speeds drift between
+// runs, so compare only within one. "+ap" is go-redis with AutoPipeline. CPU
+// time is that of this process and of Redis together.
+//
+// The exit status is 1 if a subject gave a wrong answer or an error, and does
+// not depend on the targets.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/leveecache/levee/internal/testenv"
+)
+
+type config struct {
+	only, subjects         regexp.Regexp
+	traces                 []string
+	rounds, shrink         int
+	time                   time.Duration
+	json, wide             bool
+	cpuProfile, memProfile string
+}
+
+// A bench is one run.
+type bench struct {
+	config
+	redis *testenv.Redis
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parse(args []string) (c config, err error) {
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	all := regexp.MustCompile("")
+	flags.TextVar(&c.only, "only", all, "run the rows, or the cases of -wide, whose name matches this `regexp`")
+	flags.TextVar(&c.subjects, "subjects", all, "run the libraries whose name matches this `regexp`")
+	flags.Func("trace", "replay the keys of this `file`, one a line, plain or gzip, in the cold start (repeatable)", func(path string) error {
+		c.traces = append(c.traces, path)
+		return nil
+	})
+	flags.IntVar(&c.rounds, "rounds", 5, "how often each subject does each timed row")
+	flags.DurationVar(&c.time, "time", 250*time.Millisecond, "how long one measurement lasts")
+	flags.IntVar(&c.shrink, "shrink", 1, "divide the numbers of keys and requests by this, for a quick check")
+	flags.BoolVar(&c.json, "json", false, "print JSON")
+	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the run to this `file`")
+	flags.StringVar(&c.memProfile, "memprofile", "", "write a profile of the run's allocations to this `file`")
+	if err := flags.Parse(args); err != nil {
+		return c, err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return c, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case c.rounds < 1 || c.shrink < 1 || c.time <= 0:
+		return c, errors.New("-rounds, -shrink and -time must be positive")
+	case c.wide && c.traces != nil:
+		return c, errors.New("-wide replays no -trace")
+	}
+	return c, nil
+}
+
+func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
+	var b bench
+	if b.config, err = parse(args); err != nil {
+		return err
+	}
+	if b.redis, err = testenv.StartRedis(testenv.RedisOptions{}); err != nil {
+		return err
+	}
+	defer b.redis.Close()
+	version, err := redisInfo(b.redis, "server", "redis_version")
+	if err != nil {
+		return err
+	}
+	stopProfiles, err := startProfiles(b.cpuProfile, b.memProfile)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopProfiles()) }()
+
+	// With next to no heap the collector would run all the time, and punish
+	// whoever allocates more than it would in a real service.
+	ballast := make([]byte, 64<<20)
+	defer runtime.KeepAlive(ballast)
+
+	text := stdout
+	if b.json {
+		text = io.Discard
+	}
+	result := report{Machine: fmt.Sprintf("%s, %s/%s, %d cores, Redis %s on loopback",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), version)}
+	fmt.Fprintln(text, result.Machine)
+	result.Rows, err = b.compare(ctx, text)
+	if b.json {
+		err = errors.Join(err, json.NewEncoder(stdout).Encode(result))
+	}
+	return err
+}
+
+// compare prints each row as it ends. A row that fails does not stop the others.
+func (b *bench) compare(ctx context.Context, text io.Writer) (reports []rowReport, failures error) {
+	var names []string
+	for _, r := range slices.Concat(b.localRows(), b.redisRows()) {
+		names = append(names, r.name)
+		r.subjects = slices.DeleteFunc(slices.Clone(r.subjects), func(s subject) bool { return !b.subjects.MatchString(s.name) })
+		if !b.only.MatchString(r.name) || len(r.subjects) == 0 {
+			continue
+		}
+		result, err := b.measure(ctx, r)
+		if ctx.Err() != nil {
+			return reports, errors.Join(failures, context.Cause(ctx))
+		}
+		if err != nil {
+			failures = errors.Join(failures, err)
+			continue
+		}
+		result.print(text)
+		reports = append(reports, result)
+	}
+	if reports == nil && failures == nil {
+		return nil, fmt.Errorf("-only and -subjects leave nothing to run; the rows are %q", names)
+	}
+	return reports, failures
+}
+
+// size scales a number of keys or requests.
+func (c *config) size(n int) int { return max(n/c.shrink, 1) }
