@@ -2,6 +2,7 @@ package levee
 
 import (
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
 )
 
 // An offer is an entry that a flight could serve.
@@ -51,14 +52,14 @@ func (f *flight[K, V]) consider(found *finding[K, V], now mono.Time, next *steps
 			w.settle(answer[K, V]{entry: o.entry, source: o.source, sole: sole})
 		case w.fenced != nil && !leased:
 			w.settle(answer[K, V]{entry: w.fenced, source: SourceOrigin})
+		case w.want&cachedOnly != 0:
+			f.answerCachedOnly(w, o, found, leased)
 		case w.want&freshOnly != 0:
-		case o.state == stale && w.want&cachedOnly == 0 && (inline || w.inline && !leased):
+		case o.state == stale && (inline || w.inline && !leased):
 			inline, w.inline = false, true
 			c.setFallback(w, o.entry, o.source)
-		case o.state == stale, o.state == backup && w.want&cachedOnly != 0 && !found.online:
+		case o.state == stale:
 			w.settle(answer[K, V]{entry: o.entry, source: o.source, stale: true})
-		case w.want&cachedOnly != 0:
-			w.settle(answer[K, V]{err: ErrNotCached})
 		case o.state == backup:
 			c.setFallback(w, o.entry, o.source)
 		}
@@ -70,6 +71,24 @@ func (f *flight[K, V]) consider(found *finding[K, V], now mono.Time, next *steps
 	} else if f.becomeLoad(best.state) {
 		f.load.seen, f.load.online, f.load.bare = found.seen, found.online, best.state == dead && f.sound()
 		f.proceed(found, now, next)
+	}
+}
+
+// answerCachedOnly deals with a GetCached for which there is no fresh value.
+func (f *flight[K, V]) answerCachedOnly(w *waiter[K, V], o offer[K, V], found *finding[K, V], leased bool) {
+	c, other := f.cache, f.shard.loads[f.id]
+	away := !found.online && !c.client.alone
+	switch {
+	case w.want&freshOnly == 0 && (o.state == stale || o.state == backup && away):
+		f.refresh = true
+		w.settle(answer[K, V]{entry: o.entry, source: o.source, stale: true})
+	case leased && found.seen.Outcome() == store.Setting, other != nil && other.load.set:
+		// Between the two steps of a Set there is no value, but no miss either.
+		if w.timers == nil {
+			c.after(w, c.client.opts.RedisTimeout, func() { w.settle(answer[K, V]{err: ErrNotCached}) })
+		}
+	default:
+		w.settle(answer[K, V]{err: ErrNotCached})
 	}
 }
 

@@ -76,6 +76,7 @@ type load[K comparable, V any] struct {
 	owner  *waiter[K, V] // the caller whose load this is; MaxWait is for the rest
 	urgent bool
 	probe  bool // it may go ahead while the breaker is open
+	set    bool // it is a Set, and its result is known from the start
 	check  bool // it is for a key that the Bloom filter rejects
 
 	// The latest read: the entry, whether Redis answered, and whether there was
@@ -119,11 +120,13 @@ func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
 	defer s.Unlock()
 	w.ticket = s.tick()
 	switch l := s.loads[w.id]; {
+	case w.want&cachedOnly != 0:
+		c.boardRead(s, w, c.client.opts.RedisTimeout, next)
 	case cycle == trueCycle:
 		w.settle(answer[K, V]{err: errCycle})
 	case cycle == mergedCycle:
 		c.loadApart(w, next)
-	case l != nil && l.load.bare && (l.load.stage == running || l.load.holder != "") && w.want&cachedOnly == 0:
+	case l != nil && l.load.bare && (l.load.stage == running || l.load.holder != ""):
 		c.meters.joined.Add(1)
 		l.joinLoad(w)
 	default:
@@ -223,12 +226,6 @@ func (f *flight[K, V]) unlist() {
 	if table[f.id] == f {
 		delete(table, f.id)
 	}
-}
-
-// yield gives up a load's place in the shard, to a Set.
-func (f *flight[K, V]) yield() {
-	f.written = f.shard.tick()
-	f.unlist()
 }
 
 // listed reports whether a flight that loads is the one that callers find. Only

@@ -64,7 +64,7 @@ func (w *Invalidator[K]) write(event store.Event, keys []K, op func(id string) s
 			ids = append(ids, string(id))
 		}
 	}
-	return errors.Join(invalid, w.space.write(event, ids, op))
+	return errors.Join(invalid, w.space.write(ids, op, func(id string) { w.space.tell(event, id) }))
 }
 
 // keyScratch is stack space in which most ids can be built.

@@ -171,13 +171,13 @@ func (r *run[K, V]) finish(inTime bool) {
 func (r *run[K, V]) abandon() {
 	r.abandoned.Do(func() {
 		c := r.cache
+		c.breaker.Abandoned(r.ids)
 		err, outcome := ErrClosed, store.Untried
 		if !c.client.closed() {
 			cause := fmt.Errorf("no answer within LoadTimeout: %w", context.DeadlineExceeded)
 			c.breaker.Failed(r.ids, cause)
 			err, outcome = c.loadError(cause), store.TimedOut
 		}
-		c.breaker.Abandoned(r.ids)
 		r.keeper.Stop()
 		for _, f := range r.flights {
 			f.load.err, f.load.release = err, outcome

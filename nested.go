@@ -134,6 +134,9 @@ func (ls *loaders) path(id string, goal *loaderCall, seen map[*loaderCall]bool) 
 }
 
 func (ls *loaders) stopAwaiting(l *loaderCall, id string) {
+	if l == nil {
+		return
+	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if l.awaits[id]--; l.awaits[id] == 0 {

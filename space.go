@@ -65,7 +65,7 @@ func (s *space) keyText(id string) string { return id[len(s.names.Entries):] }
 //  2. A read overtakes it, finds the old value, and keeps it or is about to.
 //  3. The write is confirmed, or fails; then Redis is not trusted for the key.
 //  4. The local value goes, and reads under way may no longer keep theirs.
-func (s *space) write(event store.Event, ids []string, op func(id string) store.Op) error {
+func (s *space) write(ids []string, op func(id string) store.Op, applyHere func(id string)) error {
 	if s.client.closed() {
 		return ErrClosed
 	}
@@ -80,7 +80,7 @@ func (s *space) write(event store.Event, ids []string, op func(id string) store.
 		}
 		s.queueReplay(writeSet{ids: failed})
 		for _, id := range ids {
-			s.tell(event, id)
+			applyHere(id)
 		}
 	}
 	return unconfirmed(cause)

@@ -90,6 +90,10 @@ func (c *Cache[K, V]) fetch(ctx context.Context, waiters []waiter[K, V], p *part
 }
 
 func (c *Cache[K, V]) wait(ctx context.Context, waiters []waiter[K, V], p *party) {
+	if loader := waiters[0].loader; loader != nil {
+		loader.slot.Idle(1)
+		defer loader.slot.Idle(-1)
+	}
 	p.pending.Store(int32(len(waiters)))
 	var next steps[K, V]
 	for i := range waiters {
@@ -108,10 +112,8 @@ func (c *Cache[K, V]) wait(ctx context.Context, waiters []waiter[K, V], p *party
 		}
 		<-p.done
 	}
-	if loader := waiters[0].loader; loader != nil {
-		for i := range waiters {
-			c.client.loaders.stopAwaiting(loader, waiters[i].id)
-		}
+	for i := range waiters {
+		c.client.loaders.stopAwaiting(waiters[i].loader, waiters[i].id)
 	}
 }
 
@@ -163,7 +165,7 @@ func (c *Cache[K, V]) hasFallback(w *waiter[K, V]) bool {
 // limitWait applies MaxWait to a waiter whose load is another caller's.
 func (c *Cache[K, V]) limitWait(w *waiter[K, V]) {
 	switch {
-	case c.opts.MaxWait == Forever || w.want&freshOnly != 0:
+	case c.opts.MaxWait == Forever || w.want&(freshOnly|cachedOnly) != 0:
 	case c.opts.MaxWait == NoWait:
 		c.fail(w, errMaxWait)
 	default:

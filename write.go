@@ -49,7 +49,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	f := c.newFlight(key, string(text))
 	f.startLoad()
 	l := f.load
-	l.began = c.clock.Now()
+	l.began, l.set = c.clock.Now(), true
 	if l.accept(value, c.codec.IsNil(value)); !l.storable {
 		if l.err == nil && l.oversize != nil {
 			l.err = fmt.Errorf("levee: cache %q: %w", c.space.name, l.oversize)
@@ -61,24 +61,16 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	// out could still run after a later write, and undo it.
 	synced := c.syncForLoad()
 	deadline := c.client.store.Deadline()
-	err = c.space.write(store.Dropped, []string{f.id}, func(id string) (op store.Op) {
-		l.lease, op = c.client.store.Seize(id)
-		return op
+	var seize store.Op
+	l.lease, seize = c.client.store.Seize(f.id)
+	err = c.space.write([]string{f.id}, func(string) store.Op { return seize }, func(id string) {
+		_ = synced.Wait(deadline) // an old stamp only makes the value a miss
+		c.fence(id, false, f)
 	})
 	if errors.Is(err, ErrClosed) {
 		return err
 	}
-	_ = synced.Wait(deadline) // an old stamp only makes the value a miss
 	l.leased, f.budget = err == nil && !c.client.alone, deadline.Sub(c.clock.Now())
-
-	f.shard.Lock()
-	if other := f.shard.loads[f.id]; other != nil {
-		other.yield()
-	}
-	f.shard.loads[f.id] = f
-	f.begin(l.began)
-	f.shard.Unlock()
-
 	c.commit([]*flight[K, V]{f})
 	if l.leased && l.commit == store.Unknown {
 		c.space.queueReplay(writeSet{ids: []string{f.id}})
@@ -102,9 +94,7 @@ func (c *Cache[K, V]) heard(event store.Event, id string) {
 	case announced:
 		c.noteWritten(id)
 	case store.Dropped, store.MarkedStale:
-		c.noteWritten(id)
-		c.breaker.Written(id)
-		c.fence(id, event == store.MarkedStale)
+		c.fence(id, event == store.MarkedStale, nil)
 	}
 }
 
@@ -119,8 +109,11 @@ func (c *Cache[K, V]) noteWritten(id string) {
 }
 
 // fence takes the key's value out of the local tier, or if soft only ends its
-// freshness, and keeps its flights from putting an older one there.
-func (c *Cache[K, V]) fence(id string, soft bool) {
+// freshness, and keeps its flights from putting an older one there. For a Set,
+// its flight takes the place of the key's load in the same moment.
+func (c *Cache[K, V]) fence(id string, soft bool, set *flight[K, V]) {
+	c.noteWritten(id)
+	c.breaker.Written(id)
 	s := c.shardOf(id)
 	s.Lock()
 	defer s.Unlock()
@@ -133,6 +126,10 @@ func (c *Cache[K, V]) fence(id string, soft bool) {
 		if f != nil {
 			f.fence(soft)
 		}
+	}
+	if set != nil {
+		s.loads[id] = set
+		set.begin(set.load.began)
 	}
 }
 

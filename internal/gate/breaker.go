@@ -224,6 +224,9 @@ func (b *Breaker) Failed(keys []string, err error) {
 		if len(keys) == 1 {
 			next.count++
 		}
+		if h.abandoned > 0 { // a second call that hangs would leave all its keys stuck
+			next.maxBatch = 1
+		}
 		h.failure = next
 	})
 	b.streak, b.cause = b.streak+1, err

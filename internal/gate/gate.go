@@ -66,7 +66,10 @@ const (
 )
 
 // use counts the slots that are taken.
-type use struct{ all, background int }
+type use struct {
+	all, background int
+	idle            int // their loaders wait for nested reads
+}
 
 // room reports whether a job may take one of the slots. Background work leaves
 // half of them for callers who have yet to come.
@@ -168,9 +171,9 @@ func (g *Gate) Close() {
 type Slot struct {
 	gate     *Gate
 	queueUse *use
-	counted  bool // against queueUse
 	class    class
 	lender   *Slot
+	waits    int // nested reads under way
 	lent     bool
 	released bool
 }
@@ -183,16 +186,30 @@ func (s *Slot) Pace(ctx context.Context) error {
 	return s.gate.limiter.Wait(ctx)
 }
 
+// Idle says that the Slot's loader has begun a nested read, or with -1, ended one.
+func (s *Slot) Idle(delta int) {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	if !s.released {
+		s.setWaits(s.waits + delta)
+		s.gate.pump()
+	}
+}
+
+func (s *Slot) setWaits(n int) {
+	s.queueUse.idle += min(n, 1) - min(s.waits, 1)
+	s.waits = n
+}
+
 // Release gives the Slot back, once nothing runs on a loan from it.
 func (s *Slot) Release() {
 	g := s.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s.released = true
+	s.setWaits(0)
 	for ; s != nil && s.released && !s.lent; s = s.lender {
-		if s.counted {
-			s.queueUse.add(s.class, -1)
-		}
+		s.queueUse.add(s.class, -1)
 		if s.lender == nil {
 			g.use.add(s.class, -1)
 		} else {
@@ -200,9 +217,4 @@ func (s *Slot) Release() {
 		}
 	}
 	g.pump()
-}
-
-// holds reports whether s, or a Slot that it is borrowed from, is counted in u.
-func (s *Slot) holds(u *use) bool {
-	return s != nil && (s.queueUse == u || s.lender.holds(u))
 }

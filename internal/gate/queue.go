@@ -160,10 +160,8 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 	if first == nil || !q.gate.takeToken(now) {
 		return false
 	}
-	slot := &Slot{gate: q.gate, queueUse: &q.use, counted: !lender.holds(&q.use), class: c, lender: lender}
-	if slot.counted {
-		q.use.add(c, 1)
-	}
+	slot := &Slot{gate: q.gate, queueUse: &q.use, class: c, lender: lender}
+	q.use.add(c, 1)
 	if lender != nil {
 		lender.lent = true
 	} else {
@@ -176,17 +174,17 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 
 // next returns a ticket that can start now, and the slot that it borrows.
 func (q *Queue[T]) next(c class, now mono.Time) (first *Ticket[T], lender *Slot) {
-	room := q.use.room(q.Slots, c)
-	if c == nested {
+	// Idle loaders do not count here, or capped caches could block each other.
+	if c == nested && q.use.all-q.use.idle < q.Slots {
 		for t := range q.lines[c].All() {
 			for _, s := range t.lenders {
-				if !s.lent && !s.released && (room || s.holds(&q.use)) {
+				if !s.lent && !s.released {
 					return t, s
 				}
 			}
 		}
 	}
-	if !room || !q.gate.use.room(q.gate.Slots, c) {
+	if !q.use.room(q.Slots, c) || !q.gate.use.room(q.gate.Slots, c) {
 		return nil, nil
 	}
 	first = q.first(c, now)

@@ -122,6 +122,7 @@ func TestLentSlotRunsOneJobAtATimeAndOutlivesItsLender(t *testing.T) {
 		b.urgent("outer", nil)
 		outer := b.expect("outer")
 		b.urgent("other", nil)
+		outer.Idle(1)
 		b.urgent("inner 1", outer)
 		b.urgent("inner 2", outer)
 		b.expect("inner 1").Release()

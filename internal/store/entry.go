@@ -59,6 +59,8 @@ const (
 	Unshared
 	// TimedOut says that the loader ran out of time.
 	TimedOut
+	// Setting is no outcome yet: the lease is that of a Set, which will not be long.
+	Setting
 )
 
 // A Stamp is a position in a journal.

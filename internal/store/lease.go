@@ -73,13 +73,13 @@ func (s *Store) leaseDeadline(key string) redisTime {
 	return s.offsetOf(key).toRedis(s.Clock.Now().Add(LeaseLife))
 }
 
-func (s *Store) leasedHead(key string) string {
-	return string(appendHead(make([]byte, 0, headSize), s.leaseDeadline(key), Untried, 0))
+func (s *Store) leasedHead(key string, outcome Outcome) string {
+	return string(appendHead(make([]byte, 0, headSize), s.leaseDeadline(key), outcome, 0))
 }
 
 // Take asks for the lease of a key, on condition that its entry is as seen.
 func (s *Store) Take(key string, seen Entry) (Lease, Op) {
-	head := s.leasedHead(key)
+	head := s.leasedHead(key, Untried)
 	if seen.Readable() {
 		head = head[:headOutcome]
 	}
@@ -90,7 +90,7 @@ func (s *Store) Take(key string, seen Entry) (Lease, Op) {
 
 // Seize is Drop, but leaves a lease in the place of the entry.
 func (s *Store) Seize(key string) (Lease, Op) {
-	head := s.leasedHead(key)
+	head := s.leasedHead(key, Setting)
 	return Lease{store: s, key: key, owner: head[:headLease]},
 		Op{kind: kindDrop, key: key, args: []string{head}, insist: true}
 }
