@@ -82,7 +82,7 @@ func (m *Mirror) download(s *snapshot) (*filter, error) {
 // upload stores the filter in place of an old snapshot, which may be nil.
 func (m *Mirror) upload(lease store.Lease, old *snapshot) error {
 	m.mu.Lock()
-	f, position := m.filter.Load(), m.position
+	f, position, followed := m.filter.Load(), m.position, m.followed
 	m.mu.Unlock()
 	if f == nil {
 		return errJournalLost
@@ -109,6 +109,9 @@ func (m *Mirror) upload(lease store.Lease, old *snapshot) error {
 	switch op.Result() {
 	case store.Done:
 		unused = old
+		m.mu.Lock()
+		m.sharedAt, m.followed = position, m.followed-followed
+		m.mu.Unlock()
 	case store.Unknown:
 		unused = nil // either may be the one in use
 	case store.Lost, store.NoRoom:

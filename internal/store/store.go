@@ -160,6 +160,10 @@ func (s *Store) Cluster() bool { return s.routes.Load().cluster() }
 type NodeStatus struct {
 	Addr string
 	Up   bool
+	// Fault is why the node is down.
+	Fault error
+	// Key is a scratch key that lives on the node.
+	Key string
 	// Time is what the node's clock reads, or zero if it has never been heard.
 	Time time.Time
 }
@@ -176,7 +180,9 @@ func (s *Store) Status() Status {
 	status := Status{Subscribed: s.subscribed.Load(), RoundTrips: s.roundTrips.Load(), Errors: s.errors.Load()}
 	now := s.Clock.Now()
 	for _, n := range s.routes.Load().nodes {
-		node := NodeStatus{Addr: n.addr, Up: n.up.Load()}
+		n.mu.Lock()
+		node := NodeStatus{Addr: n.addr, Up: n.up.Load(), Fault: n.fault, Key: n.scratch}
+		n.mu.Unlock()
 		if o := n.offset.Load(); o != nil {
 			node.Time = time.Unix(0, int64(now.Add(o.least+(o.most-o.least)/2)))
 		}

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"time"
 )
 
@@ -19,22 +21,34 @@ func (s *Store) Sweep(ctx context.Context, names Names, epoch uint64) error {
 		return err
 	}
 	s.Send(Put(claim, "taken", sweepClaimLife))
-	for _, n := range s.routes.Load().nodes {
-		for cursor := ""; cursor != "0" && ctx.Err() == nil; {
-			if cursor == "" {
-				cursor = "0"
-			}
-			page, err := s.DoOne(Op{kind: kindScan, key: n.scratchKey(), args: []string{cursor, names.Entries + "*"}})
-			if err != nil {
-				return err
-			}
-			cursor = page.Raw()
-			if err := s.deleteOlder(page.values[1:], epoch); err != nil {
-				return err
-			}
+	for keys, err := range s.Scan(names.Entries) {
+		if err == nil {
+			err = s.deleteOlder(keys, epoch)
+		}
+		if err != nil || ctx.Err() != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// Scan yields, a page at a time, the keys on every master that start with the
+// prefix, which must have no wildcard. It ends at the first error.
+func (s *Store) Scan(prefix string) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		for _, n := range s.routes.Load().nodes {
+			for cursor, more := "0", true; more; more = cursor != "0" {
+				page, err := s.DoOne(Op{kind: kindScan, key: n.scratchKey(), args: []string{cursor, prefix + "*"}})
+				if cursor = page.Raw(); cursor == "" {
+					yield(nil, cmp.Or(err, errBadReply))
+					return
+				}
+				if !yield(page.values[1:], nil) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (s *Store) deleteOlder(keys []string, epoch uint64) error {
