@@ -1,0 +1,135 @@
+// Package server is the command's own access to a Redis deployment, beside
+// that of any cache. Unlike a levee client, it fails if Redis cannot be reached.
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/conn/rueidisconn"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
+)
+
+// Quiet is the logger of the command's clients, whose troubles come back as errors.
+var Quiet = slog.New(slog.DiscardHandler)
+
+// A Target says where a fleet keeps its entries.
+type Target struct {
+	URL, Prefix string
+	// Timeout is the longest wait for one answer.
+	Timeout time.Duration
+}
+
+// Dial returns a connection to a Redis that has answered.
+func (t Target) Dial(ctx context.Context) (conn.Conn, error) {
+	c, err := rueidisconn.Open(t.URL, rueidisconn.Options{})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
+	defer cancel()
+	if _, err := c.Cluster(ctx); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("cannot connect to Redis: %w", err)
+	}
+	return c, nil
+}
+
+// A Server is a store, and the connection under it for what no cache asks.
+type Server struct {
+	*store.Store
+	conn    conn.Conn
+	dropped chan string
+}
+
+// Open connects, and makes the same check of its rights as a levee client.
+func (t Target) Open(ctx context.Context) (*Server, error) {
+	c, err := t.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{conn: c, dropped: make(chan string, 4096)}
+	s.Store, err = store.Open(c, store.Config{
+		Prefix: t.Prefix, Timeout: t.Timeout, Clock: mono.NewClock(), Logger: Quiet, Listener: listener(s.dropped),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("turned away by Redis: %w", err)
+	}
+	return s, nil
+}
+
+// Dropped delivers the keys that others have invalidated. It loses those that
+// come faster than they are read.
+func (s *Server) Dropped() <-chan string { return s.dropped }
+
+type listener chan<- string
+
+func (l listener) Heard(event store.Event, key string) {
+	if event != store.Dropped {
+		return
+	}
+	select {
+	case l <- key:
+	default:
+	}
+}
+
+func (listener) Resubscribed() {}
+
+// OnKey returns a command whose first argument is its only key.
+func OnKey(name, key string, args ...string) conn.Command {
+	return conn.Command{Args: append([]string{name, key}, args...), FirstKey: 1, Keys: 1}
+}
+
+// Run sends a pipeline, and returns the last reply or the first error.
+func (s *Server) Run(ctx context.Context, cmds ...conn.Command) (values []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	for _, reply := range s.conn.Do(ctx, cmds) {
+		if reply.Err != nil {
+			return nil, reply.Err
+		}
+		values = reply.Values
+	}
+	return values, nil
+}
+
+// Ask runs a command that has no key on one master. A command that has one
+// leads it there.
+func (s *Server) Ask(ctx context.Context, node store.NodeStatus, args ...string) ([]string, error) {
+	return s.Run(ctx, OnKey("PTTL", node.Key), conn.Command{Args: args})
+}
+
+// Knows reports whether Redis holds the record that every instance keeps of a
+// cache that it reads. If not, the name or the prefix is probably misspelt.
+func (s *Server) Knows(ctx context.Context, cache string) (bool, error) {
+	const missing = "-2"
+	ttl, err := s.Run(ctx, OnKey("PTTL", s.Names(cache).Tags))
+	return err == nil && ttl[0] != missing, err
+}
+
+// DeleteUnder deletes, on every master, the keys that start with prefix and a
+// colon. The prefix must be free of wildcards, as levee requires of any.
+func (s *Server) DeleteUnder(ctx context.Context, prefix string) error {
+	// All are listed first, since miniredis loses its place when keys go.
+	var deletes []conn.Command
+	for keys, err := range s.Scan(prefix + ":") {
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			deletes = append(deletes, OnKey("DEL", key))
+		}
+	}
+	for batch := range slices.Chunk(deletes, 1000) {
+		if _, err := s.Run(ctx, batch...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/keyfile"
+)
+
+const invalidateBatch = 1000
+
+type invalidateCommand struct {
+	Cache string   `arg:"" help:"The name that the service gives to levee.New."`
+	Keys  []string `arg:"" optional:"" name:"key" sep:"none" help:"Keys, as text. With no keys, tags or --all, they are read from standard input."`
+	Tags  []string `name:"tag" sep:"none" placeholder:"TAG" help:"Invalidate every value with this tag. May be repeated."`
+	All   bool     `help:"Invalidate the whole cache."`
+	Soft  bool     `help:"Only mark the keys stale, so that the refresh modes and StaleIfError may still serve them."`
+	redisFlags
+}
+
+func (*invalidateCommand) Help() string {
+	return `It succeeds only once Redis has confirmed every write. It is safe to run again.
+
+	levee invalidate product 42 43
+	levee invalidate product < keys.txt
+	levee invalidate product --tag category:7
+	levee invalidate product --all`
+}
+
+func (cmd *invalidateCommand) Validate() error {
+	switch {
+	case cmd.All && len(cmd.Keys)+len(cmd.Tags) > 0:
+		return errors.New("--all takes no keys or tags")
+	case cmd.Soft && (cmd.All || len(cmd.Tags) > 0):
+		return errors.New("--soft is for keys, not for --tag or --all")
+	case slices.Contains(cmd.Keys, "-"):
+		return errors.New(`to read keys from standard input, give no keys, not "-"`)
+	}
+	return cmd.validate()
+}
+
+// invalidated is what Redis has confirmed.
+type invalidated struct {
+	Cache string `json:"cache"`
+	Keys  int    `json:"keys"`
+	Tags  int    `json:"tags"`
+	All   bool   `json:"all"`
+	Soft  bool   `json:"soft"`
+}
+
+func (r invalidated) String() string {
+	keys, tags := english.Plural(r.Keys, "key", ""), english.Plural(r.Tags, "tag", "")
+	what := keys
+	switch {
+	case r.Soft:
+		return fmt.Sprintf("Marked %s of %q stale.\n", keys, r.Cache)
+	case r.All:
+		what = "all"
+	case r.Tags > 0 && r.Keys > 0:
+		what = keys + " and " + tags
+	case r.Tags > 0:
+		what = tags
+	}
+	return fmt.Sprintf("Invalidated %s of %q.\n", what, r.Cache)
+}
+
+func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
+	fromInput := !cmd.All && len(cmd.Keys)+len(cmd.Tags) == 0
+	if fromInput && isTerminal(c.in) {
+		return usageError{errors.New("name the keys, pipe them in, or use --tag or --all")}
+	}
+	s, err := cmd.target().Open(ctx)
+	if err != nil {
+		return err
+	}
+	c.warnIfUnknown(ctx, s, cmd.Cache)
+	s.Close()
+
+	client, err := levee.Open(cmd.Redis, cmd.clientOptions())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	cache, err := levee.NewInvalidator[string](client, cmd.Cache)
+	if err != nil {
+		return err
+	}
+
+	done := invalidated{Cache: cmd.Cache, Tags: len(cmd.Tags), All: cmd.All, Soft: cmd.Soft}
+	write := func(keys []string) error {
+		invalidate := cache.Invalidate
+		if cmd.Soft {
+			invalidate = cache.MarkStale
+		}
+		if err := invalidate(ctx, keys...); err != nil {
+			return err
+		}
+		done.Keys += len(keys)
+		return nil
+	}
+	switch {
+	case cmd.All:
+		err = cache.Clear(ctx)
+	case fromInput:
+		err = inBatches(ctx, c.in, write)
+	default:
+		err = errors.Join(write(cmd.Keys), cache.InvalidateTags(ctx, cmd.Tags...))
+	}
+	if errors.Is(err, levee.ErrUnconfirmed) {
+		// The library promises a replay, which a process that exits cannot keep.
+		err = errors.New(`the write was not confirmed by Redis, so old values may still be served; run the command again, or try "levee doctor"`)
+	}
+	if err != nil {
+		return fmt.Errorf("stopped after %s: %w", english.Plural(done.Keys, "confirmed key", ""), err)
+	}
+	return c.print(done)
+}
+
+// inBatches writes the keys that r holds, up to the first line that is not one.
+func inBatches(ctx context.Context, r io.Reader, write func([]string) error) error {
+	var batch []string
+	for key, err := range keyfile.Keys(interruptible(ctx, r)) {
+		if err != nil {
+			return errors.Join(write(batch), fmt.Errorf("standard input: %w", err))
+		}
+		if batch = append(batch, key); len(batch) == invalidateBatch {
+			if err := write(batch); err != nil {
+				return err
+			}
+			batch = batch[:0]
+		}
+	}
+	return write(batch)
+}
+
+// interruptible returns a reader that fails once ctx ends, even while r is silent.
+func interruptible(ctx context.Context, r io.Reader) io.Reader {
+	out, in := io.Pipe()
+	context.AfterFunc(ctx, func() { in.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
+	}()
+	return out
+}
