@@ -4,7 +4,7 @@
 //
 // Figures are medians over the rounds, ± half their range. Speeds drift between
 // runs, so compare only within one. "+ap" is go-redis with AutoPipeline. CPU
-// time is that of this process and of Redis together.
+// time is that of this process and of Redis together, without PostgreSQL's.
 //
 // The exit status is 1 if a subject gave a wrong answer or an error, and does
 // not depend on the targets.
@@ -40,7 +40,8 @@ type config struct {
 // A bench is one run.
 type bench struct {
 	config
-	redis *testenv.Redis
+	redis    *testenv.Redis
+	database database
 }
 
 func main() {
@@ -66,6 +67,7 @@ func parse(args []string) (c config, err error) {
 	flags.DurationVar(&c.time, "time", 250*time.Millisecond, "how long one measurement lasts")
 	flags.IntVar(&c.shrink, "shrink", 1, "divide the numbers of keys and requests by this, for a quick check")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
+	flags.BoolVar(&c.wide, "wide", false, "time each of levee's calls on many kinds of input")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the run to this `file`")
 	flags.StringVar(&c.memProfile, "memprofile", "", "write a profile of the run's allocations to this `file`")
 	if err := flags.Parse(args); err != nil {
@@ -87,6 +89,11 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	if b.config, err = parse(args); err != nil {
 		return err
 	}
+	rows, err := b.rows()
+	if err != nil {
+		return err
+	}
+	defer b.database.close()
 	if b.redis, err = testenv.StartRedis(testenv.RedisOptions{}); err != nil {
 		return err
 	}
@@ -113,22 +120,49 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	result := report{Machine: fmt.Sprintf("%s, %s/%s, %d cores, Redis %s on loopback",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), version)}
 	fmt.Fprintln(text, result.Machine)
-	result.Rows, err = b.compare(ctx, text)
+	var wideErr error
+	if b.wide {
+		result.Wide, wideErr = b.goWide(ctx, text)
+	}
+	result.Rows, err = b.compare(ctx, rows, text)
+	err = errors.Join(wideErr, err)
 	if b.json {
 		err = errors.Join(err, json.NewEncoder(stdout).Encode(result))
 	}
 	return err
 }
 
-// compare prints each row as it ends. A row that fails does not stop the others.
-func (b *bench) compare(ctx context.Context, text io.Writer) (reports []rowReport, failures error) {
+// rows returns those that the flags pick, each with the subjects that they pick.
+func (b *bench) rows() (picked []row, err error) {
+	workloads, err := b.workloads()
+	if err != nil {
+		return nil, err
+	}
+	all := slices.Concat(b.localRows(), b.redisRows(), b.fleetRows(), b.coldStartRows(workloads), []row{b.memoryRow()}, b.protectionRows())
 	var names []string
-	for _, r := range slices.Concat(b.localRows(), b.redisRows()) {
+	if b.wide {
+		all = []row{b.besideBigRow()}
+		for _, c := range wideCases {
+			names = append(names, c.name)
+		}
+	}
+	anyCase := slices.ContainsFunc(names, b.only.MatchString)
+	for _, r := range all {
 		names = append(names, r.name)
 		r.subjects = slices.DeleteFunc(slices.Clone(r.subjects), func(s subject) bool { return !b.subjects.MatchString(s.name) })
-		if !b.only.MatchString(r.name) || len(r.subjects) == 0 {
-			continue
+		if b.only.MatchString(r.name) && len(r.subjects) > 0 {
+			picked = append(picked, r)
 		}
+	}
+	if picked == nil && !anyCase {
+		return nil, fmt.Errorf("-only and -subjects leave nothing to run; -only picks from %q", names)
+	}
+	return picked, nil
+}
+
+// compare prints each row as it ends. A row that fails does not stop the others.
+func (b *bench) compare(ctx context.Context, rows []row, text io.Writer) (reports []rowReport, failures error) {
+	for _, r := range rows {
 		result, err := b.measure(ctx, r)
 		if ctx.Err() != nil {
 			return reports, errors.Join(failures, context.Cause(ctx))
@@ -139,9 +173,6 @@ func (b *bench) compare(ctx context.Context, text io.Writer) (reports []rowRepor
 		}
 		result.print(text)
 		reports = append(reports, result)
-	}
-	if reports == nil && failures == nil {
-		return nil, fmt.Errorf("-only and -subjects leave nothing to run; the rows are %q", names)
 	}
 	return reports, failures
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -42,6 +43,10 @@ func sorted(parts ...[]time.Duration) latencies {
 
 func (l latencies) quantile(q float64) time.Duration {
 	return l[max(int(math.Ceil(q*float64(len(l))))-1, 0)]
+}
+
+func (l latencies) sample() sample {
+	return sample{p50: micros(l.quantile(0.5)), p99: micros(l.quantile(0.99))}
 }
 
 func micros(d time.Duration) float64 { return d.Seconds() * 1e6 }
@@ -155,6 +160,6 @@ func (b *bench) throughput(ctx context.Context, workers, opsPerCall int, callOf 
 	}
 	all := sorted(times...)
 	s := u.per(len(all) * opsPerCall)
-	s[p50], s[p99] = micros(all.quantile(0.5)), micros(all.quantile(0.99))
+	maps.Copy(s, all.sample())
 	return s, nil
 }

@@ -5,12 +5,16 @@ import (
 	"database/sql"
 	"errors"
 	"sync/atomic"
+
+	"github.com/leveecache/levee"
 )
 
 var (
 	errAbsent = sql.ErrNoRows
 	errWrong  = errors.New("wrong answer")
 )
+
+func isAbsent(err error) bool { return errors.Is(err, errAbsent) || errors.Is(err, levee.ErrNotFound) }
 
 // An origin is the database behind a subject. It counts its queries.
 type origin struct {

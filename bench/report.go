@@ -13,8 +13,9 @@ import (
 
 // A report is a whole run, as -json prints it.
 type report struct {
-	Machine string      `json:"machine"`
-	Rows    []rowReport `json:"rows,omitempty"`
+	Machine string       `json:"machine"`
+	Rows    []rowReport  `json:"rows,omitempty"`
+	Wide    []wideReport `json:"wide,omitempty"`
 }
 
 type rowReport struct {
@@ -58,6 +59,9 @@ func figureOf(rounds []float64) figure {
 
 func summarize(r row, samples [][]sample) rowReport {
 	out := rowReport{Name: r.name, Title: r.title, Targets: []verdict{}}
+	if slices.ContainsFunc(slices.Concat(samples...), func(s sample) bool { return s[strayLoads] > 0 }) {
+		r.metrics = slices.Concat(r.metrics, []metric{strayLoads})
+	}
 	for _, m := range r.metrics {
 		out.Metrics = append(out.Metrics, m.name)
 	}
@@ -143,8 +147,11 @@ func (f figure) String() string {
 	if f.Rounds == nil {
 		return "-"
 	}
-	if f.Min == f.Max || f.Median == 0 {
+	if f.Min == f.Max {
 		return number(f.Median)
+	}
+	if f.Median == 0 {
+		return "0, up to " + number(f.Max)
 	}
 	return fmt.Sprintf("%s ±%.0f%%", number(f.Median), 50*(f.Max-f.Min)/f.Median)
 }

@@ -20,6 +20,10 @@ var (
 	p50         = metric{"p50 µs", false}
 	p99         = metric{"p99 µs", false}
 	loads       = metric{"loads", false}
+	// strayLoads spoil a round: they are loads beyond those that the work calls
+	// for, as when a busy machine makes a subject give up on Redis. Any row shows
+	// them if there are any.
+	strayLoads = metric{"stray loads", false}
 )
 
 // A sample is what one subject did in one round.
@@ -69,7 +73,7 @@ func (b *bench) measure(ctx context.Context, r row) (rowReport, error) {
 	for round := range rounds {
 		for turn := range r.subjects {
 			i := (round + turn) % len(r.subjects)
-			if _, err := b.redis.Do("FLUSHALL", "SYNC"); err != nil {
+			if err := b.flush(); err != nil {
 				return rowReport{}, err
 			}
 			s, err := r.run(ctx, r.subjects[i])
@@ -80,4 +84,9 @@ func (b *bench) measure(ctx context.Context, r row) (rowReport, error) {
 		}
 	}
 	return summarize(r, samples), ctx.Err()
+}
+
+func (b *bench) flush() error {
+	_, err := b.redis.Do("FLUSHALL", "SYNC")
+	return err
 }

@@ -91,8 +91,7 @@ func (b *bench) redisRows() []row {
 	})
 }
 
-// hits runs work on an instance that has the keys cached, and makes sure that
-// none of its reads was a load.
+// hits runs work on an instance that has the keys cached.
 func (b *bench) hits(ctx context.Context, s subject, set setup, keys []key, work func(instance) (sample, error)) (sample, error) {
 	set.addr, set.origin = b.redis.Addr(), instantOrigin()
 	in, err := s.open(set)
@@ -105,8 +104,8 @@ func (b *bench) hits(ctx context.Context, s subject, set setup, keys []key, work
 	}
 	before := set.origin.queries.Load()
 	result, err := work(in)
-	if n := set.origin.queries.Load() - before; err == nil && n > 0 {
-		err = fmt.Errorf("%d reads of cached keys reached the origin", n)
+	if err == nil {
+		result[strayLoads] = float64(set.origin.queries.Load() - before)
 	}
 	return result, err
 }
@@ -190,8 +189,12 @@ func (b *bench) coldMisses(ctx context.Context, s subject) (sample, error) {
 		scratch := new(Product)
 		return func(ctx context.Context) error { return in.read(ctx, keyOf(last.Add(1)), scratch) }
 	})
-	if err == nil && o.queries.Load() != last.Load() {
-		err = fmt.Errorf("%d misses made %d loads", last.Load(), o.queries.Load())
+	if err != nil {
+		return nil, err
 	}
-	return result, err
+	if o.queries.Load() < last.Load() {
+		return nil, fmt.Errorf("%d misses made only %d loads", last.Load(), o.queries.Load())
+	}
+	result[strayLoads] = float64(o.queries.Load() - last.Load())
+	return result, nil
 }

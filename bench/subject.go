@@ -133,3 +133,17 @@ var (
 func everyone(more ...subject) []subject {
 	return slices.Concat([]subject{leveeCache, rueidisAside, goZero, goRedisCache, goRedisCacheAP, sturdy, sturdyAP}, more)
 }
+
+const (
+	// spareIDs is where the products begin that no workload asks for.
+	spareIDs  = 1 << 40
+	spareEach = 32
+)
+
+// connect has each instance load a few spare products, so that no row times the
+// opening of connections.
+func (f fleet) connect(ctx context.Context) error {
+	return together(ctx, len(f)*spareEach, func(ctx context.Context, worker int) error {
+		return f[worker%len(f)].read(ctx, keyOf(spareIDs+int64(worker)), new(Product))
+	})
+}

@@ -46,6 +46,10 @@ func leveeOfValues(client *levee.Client, s setup) (instance, error) {
 	if err == nil && s.bloomKeys > 0 {
 		err = cache.RebuildBloom(context.Background())
 	}
+	return instanceOf(cache), err
+}
+
+func instanceOf(cache *levee.Cache[int64, Product]) instance {
 	return instance{
 		get: func(ctx context.Context, k key, scratch *Product) (_ *Product, err error) {
 			*scratch, err = cache.Get(ctx, k.id)
@@ -65,8 +69,16 @@ func leveeOfValues(client *levee.Client, s setup) (instance, error) {
 				return err
 			}
 		},
-		invalidate: func(ctx context.Context, k key) error { return cache.Invalidate(ctx, k.id) },
-	}, err
+		invalidate: func(ctx context.Context, k key) error { return unlessUnconfirmed(cache.Invalidate(ctx, k.id)) },
+	}
+}
+
+// unlessUnconfirmed passes over a write that was too slow, since levee replays it.
+func unlessUnconfirmed(err error) error {
+	if errors.Is(err, levee.ErrUnconfirmed) {
+		return nil
+	}
+	return err
 }
 
 // leveeOfPointers shares a pointer, as sturdyc and otter do in the same rows.

@@ -88,7 +88,8 @@ var goZeroStat = zerocache.NewStat("bench")
 // openGoZero has little to choose: go-zero has no local tier here, and keeps one
 // pool of its own for each address, until the process ends.
 func openGoZero(s setup) (instance, error) {
-	rds, err := zeroredis.NewRedis(zeroredis.RedisConf{Host: s.addr, Type: zeroredis.NodeType, NonBlock: true})
+	// Redis 7.0 refuses CLIENT SETINFO, and the refusals would open the breaker.
+	rds, err := zeroredis.NewRedis(zeroredis.RedisConf{Host: s.addr, Type: zeroredis.NodeType, NonBlock: true, DisableIdentity: true})
 	if err != nil {
 		return instance{}, err
 	}
