@@ -1,0 +1,73 @@
+package fleettest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/backend"
+	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/conn/rueidisconn"
+)
+
+// A Wiretap sits between one instance and Redis, of any kind.
+type Wiretap struct {
+	conn.Conn
+	// Deaf drops the fleet's messages. Heartbeats pass, so the instance cannot tell.
+	Deaf atomic.Bool
+	// Stall, while a test has it locked, holds back every command.
+	Stall sync.RWMutex
+
+	mu   sync.Mutex
+	sent []conn.Command
+}
+
+// TappedClient opens an instance behind a Wiretap.
+func (f *Fleet) TappedClient() (*levee.Client, *Wiretap) {
+	f.tb.Helper()
+	inner, err := rueidisconn.Open(f.URL, rueidisconn.Options{})
+	if err != nil {
+		f.tb.Fatal(err)
+	}
+	tap := &Wiretap{Conn: inner}
+	client, err := levee.OpenBackend(backend.Backend{Conn: tap}, f.Options)
+	if err != nil {
+		f.tb.Fatal(err)
+	}
+	f.tb.Cleanup(func() { _ = client.Close() })
+	return client, tap
+}
+
+// Do implements [conn.Conn].
+func (w *Wiretap) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
+	w.Stall.RLock()
+	defer w.Stall.RUnlock()
+	w.mu.Lock()
+	w.sent = append(w.sent, cmds...)
+	w.mu.Unlock()
+	return w.Conn.Do(ctx, cmds)
+}
+
+// Subscribe implements [conn.Conn].
+func (w *Wiretap) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
+	return w.Conn.Subscribe(ctx, channels, ready, func(channel, payload string) {
+		if !w.Deaf.Load() || !strings.HasSuffix(channel, ":events") {
+			message(channel, payload)
+		}
+	})
+}
+
+// Sent counts the commands so far that have an argument containing text.
+func (w *Wiretap) Sent(text string) (n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, cmd := range w.sent {
+		if slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.Contains(arg, text) }) {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,106 @@
+// Package invalidation_test checks what a real service meets: tags, Clear, other
+// writers, deploys, replicas, and the types of its values and keys.
+package invalidation_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/fleettest"
+)
+
+var (
+	full  = flag.Bool("full", false, "run at the sizes that docs/invalidation.md reports")
+	sites = fleettest.NewSites()
+)
+
+func TestMain(m *testing.M) {
+	defer sites.Close()
+	m.Run()
+}
+
+type (
+	cache   = levee.Cache[int64, fleettest.Row]
+	options = levee.Options[int64, fleettest.Row]
+)
+
+var noLocalTier = levee.LocalOptions{MaxBytes: levee.Off}
+
+func sized(usual, whenFull int64) int64 {
+	if *full {
+		return whenFull
+	}
+	return usual
+}
+
+// tagged gives each row the tag "even" or "odd", and one of its own.
+func tagged(origin *fleettest.Origin) options {
+	return options{LoadMany: origin.LoadMany, Tags: func(id int64, _ fleettest.Row) []string {
+		return []string{[]string{"even", "odd"}[id&1], fmt.Sprint("row:", id)}
+	}}
+}
+
+// pair returns two instances, or on memory:// the same one twice.
+func pair(t *testing.T, fleet *fleettest.Fleet, opts options) (writer, other *cache) {
+	if fleet.URL == "memory://" {
+		c := fleettest.Caches(fleet, 1, opts)[0]
+		return c, c
+	}
+	caches := fleettest.Caches(fleet, 2, opts)
+	return caches[0], caches[1]
+}
+
+func get[K comparable, V any](tb testing.TB, c *levee.Cache[K, V], key K) V {
+	tb.Helper()
+	value, err := c.Get(tb.Context(), key)
+	must(tb, err)
+	return value
+}
+
+func serves(t *testing.T, c *cache, want fleettest.Row) {
+	t.Helper()
+	if got := get(t, c, want.ID); got.Version != want.Version {
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
+func comesToServe(t *testing.T, c *cache, want fleettest.Row) {
+	t.Helper()
+	fleettest.Eventually(t, fmt.Sprintf("%+v is served", want), func() bool {
+		row, _ := c.Get(t.Context(), want.ID)
+		return row.Version == want.Version
+	})
+}
+
+// holdLoad starts a read, and holds its load after the row has been read. The
+// function that it returns lets the load go, and waits for the read.
+func holdLoad(t *testing.T, origin *fleettest.Origin, c *cache, id int64) (finish func()) {
+	loading, resume := make(chan struct{}), make(chan struct{})
+	origin.SetHook(func(ctx context.Context, _ []int64) error {
+		origin.SetHook(nil)
+		close(loading)
+		select {
+		case <-resume:
+		case <-ctx.Done():
+		}
+		return nil
+	})
+	var reading sync.WaitGroup
+	reading.Go(func() { _, _ = c.Get(t.Context(), id) })
+	<-loading
+	return func() {
+		close(resume)
+		reading.Wait()
+	}
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
