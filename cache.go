@@ -39,11 +39,12 @@ type Cache[K comparable, V any] struct {
 	// endless says that Redis may hold entries that it will never expire.
 	endless atomic.Bool
 
-	seed    maphash.Seed
-	shards  [64]shard[K, V]
-	queue   *gate.Queue[*flight[K, V]]
-	breaker *gate.Breaker
-	callers sync.Pool // of *caller[K, V]
+	seed     maphash.Seed
+	shards   [64]shard[K, V]
+	queue    *gate.Queue[*flight[K, V]]
+	breaker  *gate.Breaker
+	loadTime atomic.Int64 // how long the latest loader call took
+	callers  sync.Pool    // of *caller[K, V]
 
 	meters   meters
 	troubles rate.Sometimes // logs what would otherwise be a line a request

@@ -32,10 +32,12 @@ type Client struct {
 	alone  bool // there is no Redis, and so no other instance
 	faults *backend.Faults
 
-	ctx     context.Context // ends, with ErrClosed, at Close
-	cancel  context.CancelCauseFunc
-	tasks   *tasks.Group
-	loaders loaders
+	ctx      context.Context // ends, with ErrClosed, at Close
+	cancel   context.CancelCauseFunc
+	tasks    *tasks.Group
+	overseer overseer
+	leasing  atomic.Int32 // slots that wait for their leases
+	nests    nests
 
 	mu       sync.Mutex                        // orders additions to spaces
 	spaces   atomic.Pointer[map[string]*space] // by store.Names.Base
@@ -91,6 +93,7 @@ func OpenBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 		return nil, fmt.Errorf("levee: Redis turned the client away: %w", err)
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.overseer.alarm = c.clock.NewAlarm(c.oversee)
 	c.gate = gate.New(gate.Config{
 		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.clock, Tasks: c.tasks,
 	})
@@ -106,6 +109,7 @@ func (c *Client) Close() error {
 		c.cancel(ErrClosed)
 		c.mu.Unlock()
 		c.gate.Close()
+		c.oversee()
 		spaces := c.allSpaces()
 		errs := make([]error, len(spaces))
 		var closed sync.WaitGroup

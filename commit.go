@@ -187,6 +187,7 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 	if confirmed {
 		current = sentAt
 	}
+	f.budget -= now.Sub(sentAt)
 	if unwritten && l.storable {
 		c.keep(e, current, now, now)
 	} else if unwritten && c.local != nil {
@@ -207,6 +208,6 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 			w.settle(answer[K, V]{entry: e, source: SourceOrigin, sole: sole})
 			continue
 		}
-		c.boardRead(f.shard, w, c.client.opts.RedisTimeout, next)
+		f.reboard(w, now, next)
 	}
 }

@@ -45,7 +45,7 @@ func (f *flight[K, V]) consider(found *finding[K, V], now mono.Time, next *steps
 		switch {
 		case late && (o.state != dead || w.want&cachedOnly != 0 || w.fenced != nil):
 			// What was read may have been overwritten before this caller arrived.
-			c.boardRead(s, w, max(c.client.opts.RedisTimeout-now.Sub(w.arrivedAt), f.budget), next)
+			f.reboard(w, now, next)
 		case w.ticket < handedOver:
 			w.settle(answer[K, V]{entry: found.entry, source: SourceRedis})
 		case o.state <= due && o.entry.freshUntil > w.freshAt:

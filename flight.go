@@ -54,6 +54,8 @@ type flight[K comparable, V any] struct {
 	written uint64
 	// budget is what is left of RedisTimeout.
 	budget time.Duration
+	// readTime is how long its latest read took.
+	readTime time.Duration
 
 	load *load[K, V] // nil while it only reads
 }
@@ -70,14 +72,15 @@ const (
 
 // load is the part of a flight that only a load needs.
 type load[K comparable, V any] struct {
-	flight *flight[K, V]
-	stage  stage
-	ticket gate.Ticket[*flight[K, V]]
-	owner  *waiter[K, V] // the caller whose load this is; MaxWait is for the rest
-	urgent bool
-	probe  bool // it may go ahead while the breaker is open
-	set    bool // it is a Set, and its result is known from the start
-	check  bool // it is for a key that the Bloom filter rejects
+	flight   *flight[K, V]
+	stage    stage
+	ticket   gate.Ticket[*flight[K, V]]
+	owner    *waiter[K, V] // the caller whose load this is; MaxWait is for the rest
+	queuedAt mono.Time
+	urgent   bool
+	probe    bool // it may go ahead while the breaker is open
+	set      bool // it is a Set, and its result is known from the start
+	check    bool // it is for a key that the Bloom filter rejects
 
 	// The latest read: the entry, whether Redis answered, and whether there was
 	// nothing that a newcomer could use.
@@ -115,13 +118,13 @@ func (c *Cache[K, V]) take(next *steps[K, V]) {
 // board puts a new waiter on a flight.
 func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
 	s := c.shardOf(w.id)
-	cycle := c.client.loaders.await(w.loader, w.id)
+	cycle := c.client.nests.await(w.loader, w.id)
 	s.Lock()
 	defer s.Unlock()
 	w.ticket = s.tick()
 	switch l := s.loads[w.id]; {
 	case w.want&cachedOnly != 0:
-		c.boardRead(s, w, c.client.opts.RedisTimeout, next)
+		c.boardRead(s, w, next)
 	case cycle == trueCycle:
 		w.settle(answer[K, V]{err: errCycle})
 	case cycle == mergedCycle:
@@ -130,14 +133,18 @@ func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
 		c.meters.joined.Add(1)
 		l.joinLoad(w)
 	default:
-		c.boardRead(s, w, c.client.opts.RedisTimeout, next)
+		c.boardRead(s, w, next)
 	}
 }
 
-// boardRead puts a waiter on the flight that reads its key, which gets the given
-// budget if it is new.
-func (c *Cache[K, V]) boardRead(s *shard[K, V], w *waiter[K, V], budget time.Duration, next *steps[K, V]) {
-	f := s.reads[w.id]
+// boardRead puts a waiter on the flight that reads its key.
+func (c *Cache[K, V]) boardRead(s *shard[K, V], w *waiter[K, V], next *steps[K, V]) {
+	f, budget := s.reads[w.id], c.client.opts.RedisTimeout-w.held
+	if f != nil && budget < f.budget/2 {
+		// That one could take longer than this waiter has left. It is replaced, so
+		// it will hear of no more writes, and must assume one.
+		f.written, f = s.tick(), nil
+	}
 	if f == nil {
 		f = &flight[K, V]{cache: c, shard: s, key: w.key, id: w.id, budget: budget}
 		s.reads[w.id] = f
@@ -174,6 +181,13 @@ func (f *flight[K, V]) add(w *waiter[K, V]) {
 	w.leave()
 	w.flight = f
 	f.waiters.PushBack(&w.place)
+}
+
+// reboard sends a waiter to read again, with what is left of its RedisTimeout.
+func (f *flight[K, V]) reboard(w *waiter[K, V], now mono.Time, next *steps[K, V]) {
+	timeout := f.cache.client.opts.RedisTimeout
+	w.held = min(now.Sub(w.arrivedAt), w.held+min(timeout-f.budget, timeout-w.held))
+	f.cache.boardRead(f.shard, w, next)
 }
 
 // joinLoad adds a waiter to a flight that loads.
@@ -273,9 +287,14 @@ func (f *flight[K, V]) abort() {
 // deadlineOf returns when the first of some flights has waited long enough for
 // Redis.
 func deadlineOf[K comparable, V any](flights []*flight[K, V], now mono.Time) mono.Time {
-	budget := Forever
+	budget, some := Forever, false
 	for _, f := range flights {
-		budget = min(budget, f.budget)
+		if f.budget > 0 { // the others are not waited for
+			budget, some = min(budget, f.budget), true
+		}
+	}
+	if !some {
+		return now
 	}
 	return now.Add(budget)
 }

@@ -120,7 +120,7 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *entry[K, V], hit 
 		return nil, false
 	}
 	now := c.clock.Now()
-	if int64(now) >= e.hitUntil.Load() || e.checked.Load() != c.space.tags.Version() || c.client.loaders.of(ctx) != nil {
+	if int64(now) >= e.hitUntil.Load() || e.checked.Load() != c.space.tags.Version() || c.client.loaderOf(ctx) != nil {
 		return e, false
 	}
 	c.count(&c.meters.localHits, key, now)
@@ -160,7 +160,7 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *entry[K, V], h
 		return answer[K, V]{entry: e, source: SourceLocal}, t
 	}
 	now := c.clock.Now()
-	loader := c.client.loaders.of(ctx)
+	loader := c.client.loaderOf(ctx)
 	if e != nil && loader == nil && c.holds(e) {
 		if served, isStale := c.serveLocal(e, now, want); served {
 			c.count(&c.meters.localHits, key, now)

@@ -17,7 +17,8 @@ const stampAge = 20 * time.Millisecond
 // slot comes before the lease, so that a saturated instance never sits on a
 // lease that an idle one waits for.
 func (c *Cache[K, V]) load(flights []*flight[K, V], slot *gate.Slot) {
-	flights = c.lease(c.stillWanted(flights))
+	now := c.clock.Now()
+	flights = c.lease(c.stillWanted(flights, now), now)
 	if len(flights) == 0 {
 		slot.Release()
 		return
@@ -26,12 +27,17 @@ func (c *Cache[K, V]) load(flights []*flight[K, V], slot *gate.Slot) {
 }
 
 // stillWanted drops the flights that have lost their point in the queue.
-func (c *Cache[K, V]) stillWanted(flights []*flight[K, V]) []*flight[K, V] {
+func (c *Cache[K, V]) stillWanted(flights []*flight[K, V], now mono.Time) []*flight[K, V] {
 	var next steps[K, V]
 	wanted := flights[:0]
 	for _, f := range flights {
 		f.shard.Lock()
 		f.load.stage = moving
+		// A slot is also held for the lease's round trip, so a share of the time in
+		// the queue is Redis's doing. A flight whose time is up skips the lease, and
+		// so a slow Redis cannot use up the slots.
+		share := float64(f.readTime) / float64(f.readTime+time.Duration(c.loadTime.Load())+1)
+		f.budget -= time.Duration(share * float64(now.Sub(f.load.queuedAt)))
 		switch {
 		case f.ended:
 		case f.waiters.Len() == 0 && !f.refresh:
@@ -49,24 +55,29 @@ func (c *Cache[K, V]) stillWanted(flights []*flight[K, V]) []*flight[K, V] {
 
 // lease returns the flights that may load: those that got their lease, and
 // those that cannot ask Redis. The rest go back to see what has changed.
-func (c *Cache[K, V]) lease(flights []*flight[K, V]) []*flight[K, V] {
+func (c *Cache[K, V]) lease(flights []*flight[K, V], start mono.Time) []*flight[K, V] {
 	redis := c.client.store
 	var (
 		asking []*flight[K, V]
 		ops    []store.Op
 	)
+	// A Redis too slow for a miss's three round trips gets half the slots at most.
+	crowded := int(c.client.leasing.Add(1)) > c.opts.MaxLoads/2
+	defer c.client.leasing.Add(-1)
 	for _, f := range flights {
 		l := f.load
+		if crowded && f.readTime > c.client.opts.RedisTimeout/3 {
+			continue
+		}
 		if l.online && l.holder == "" && f.budget > 0 && !c.space.distrusts(f.id) {
 			var take store.Op
 			l.lease, take = redis.Take(f.id, l.seen)
 			asking, ops = append(asking, f), append(ops, take)
 		}
 	}
-	start := c.clock.Now()
 	now := start
 	if len(ops) > 0 {
-		synced, deadline := c.syncForLoad(), deadlineOf(asking, start)
+		synced, deadline := c.syncForLoad(start), deadlineOf(asking, start)
 		_ = redis.Do(deadline, ops) // each has its own result
 		_ = synced.Wait(deadline)
 		now = c.clock.Now()
@@ -99,8 +110,8 @@ func (c *Cache[K, V]) lease(flights []*flight[K, V]) []*flight[K, V] {
 }
 
 // syncForLoad returns nil if the mirror of the tags is recent enough.
-func (c *Cache[K, V]) syncForLoad() *journal.Round {
-	if c.client.alone || c.clock.Now().Sub(c.space.tags.View().VerifiedAt) < stampAge {
+func (c *Cache[K, V]) syncForLoad(now mono.Time) *journal.Round {
+	if c.client.alone || now.Sub(c.space.tags.View().VerifiedAt) < stampAge {
 		return nil
 	}
 	return c.space.tags.Sync()

@@ -17,7 +17,6 @@ type run[K comparable, V any] struct {
 	cache   *Cache[K, V]
 	flights []*flight[K, V]
 	rows    []row[V] // by flight; only the loader's goroutine has them
-	keeper  *store.Keeper
 	// abandoned makes the loader's late return wait until its timeout is handled.
 	abandoned sync.Once
 }
@@ -33,29 +32,17 @@ type row[V any] struct {
 // callLoader runs the loader on this goroutine, and commits what it returns.
 func (c *Cache[K, V]) callLoader(flights []*flight[K, V], slot *gate.Slot) {
 	r := &run[K, V]{cache: c, flights: flights, rows: make([]row[V], len(flights))}
-	r.loaders, r.slot, r.ids = &c.client.loaders, slot, make([]string, len(flights))
-	var leases []store.Lease
+	r.run, r.slot, r.ids = r, slot, make([]string, len(flights))
 	for i, f := range flights {
 		f.load.release = store.Unshared
 		if r.ids[i] = f.id; f.load.leased {
-			leases = append(leases, f.load.lease)
+			r.leases = append(r.leases, f.load.lease)
 		}
 	}
-	if len(leases) > 0 {
-		r.keeper = c.client.store.KeepAlive(leases)
-	}
-	c.breaker.Began(r.ids, flights[0].load.began)
-
-	ctx, cancel := context.WithTimeout(c.client.ctx, c.opts.LoadTimeout)
-	r.Context = ctx
-	stop := context.AfterFunc(ctx, r.abandon)
-	c.client.loaders.begin()
-	defer func() { // even if the loader ends the goroutine
-		c.client.loaders.end(&r.loaderCall)
-		inTime := stop() && ctx.Err() == nil
-		cancel()
-		r.finish(inTime)
-	}()
+	began := flights[0].load.began
+	c.breaker.Began(r.ids, began)
+	c.client.beginLoader(&r.loaderCall, began, c.opts.LoadTimeout)
+	defer r.finish() // even if the loader ends the goroutine
 	if err := r.call(0, len(flights)); err != nil {
 		r.isolate(0, len(flights), err)
 	}
@@ -140,15 +127,17 @@ func (r *run[K, V]) reject(first, end int, err error) {
 }
 
 // finish ends a run whose loader has returned.
-func (r *run[K, V]) finish(inTime bool) {
-	c := r.cache
-	if !inTime {
+func (r *run[K, V]) finish() {
+	c, now := r.cache, r.cache.clock.Now()
+	// A loader that watches its deadline can notice it before the overseer does.
+	if !c.client.endLoader(&r.loaderCall) || now >= r.deadline {
 		r.abandon()
 		c.breaker.Returned(r.ids, true)
 		r.slot.Release()
 		return
 	}
 	r.slot.Release()
+	c.loadTime.Store(int64(now.Sub(r.flights[0].load.began)))
 	for i, f := range r.flights {
 		switch row := &r.rows[i]; {
 		case !row.answered:
@@ -162,7 +151,6 @@ func (r *run[K, V]) finish(inTime bool) {
 	}
 	c.breaker.Returned(r.ids, false)
 	c.limitToReplicaLag(r.flights)
-	r.keeper.Stop()
 	c.commit(r.flights)
 }
 
@@ -178,7 +166,6 @@ func (r *run[K, V]) abandon() {
 			c.breaker.Failed(r.ids, cause)
 			err, outcome = c.loadError(cause), store.TimedOut
 		}
-		r.keeper.Stop()
 		for _, f := range r.flights {
 			f.load.err, f.load.release = err, outcome
 		}

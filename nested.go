@@ -1,77 +1,42 @@
 package levee
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"github.com/leveecache/levee/internal/gate"
 )
 
-// A loaderCall is the context of a running loader. A read made under it is
-// nested: it borrows the loader's slot, and takes nothing from the local tier
-// and nothing stale, because the loader's result will be kept for a whole TTL.
-type loaderCall struct {
-	context.Context
-	loaders *loaders
-	slot    *gate.Slot
-	ids     []string // that it loads
-	ended   atomic.Bool
-	nests   atomic.Bool
-	awaits  map[string]int // ids that it waits for; guarded by loaders.mu
+// A read made under a loader's context is nested. It borrows the loader's slot,
+// and takes nothing from the local tier and nothing stale, because the loader's
+// result will be kept for a whole TTL.
+
+// nesting is the part of a loaderCall that its nested reads need.
+type nesting struct {
+	nests  atomic.Bool
+	awaits map[string]int // ids that it waits for; guarded by nests.mu
 }
 
-// Value finds the call by its client's loaders.
-func (l *loaderCall) Value(key any) any {
-	if key == l.loaders {
-		return l
-	}
-	return l.Context.Value(key)
-}
-
-// loaders tracks a client's running loaders, to find those that wait for each
-// other in a cycle.
-type loaders struct {
-	running atomic.Int64
-	_       [56]byte // every local hit reads running
-
+// nests finds loaders that wait for each other in a cycle.
+type nests struct {
 	mu sync.Mutex
-	// nesting holds, by the ids that they load, the calls that have made a
-	// nested read. No other can be part of a cycle.
-	nesting map[string][]*loaderCall
+	// calls holds, by the ids that they load, those that have made a nested
+	// read. No other can be part of a cycle.
+	calls map[string][]*loaderCall
 }
 
-func (ls *loaders) begin() { ls.running.Add(1) }
-
-func (ls *loaders) end(l *loaderCall) {
-	ls.running.Add(-1)
-	if l.ended.Store(true); !l.nests.Load() {
+// leave forgets a loader that has ended.
+func (ns *nests) leave(l *loaderCall) {
+	if !l.nests.Load() {
 		return
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
 	for _, id := range l.ids {
-		ls.nesting[id] = slices.DeleteFunc(ls.nesting[id], func(other *loaderCall) bool { return other == l })
-		if len(ls.nesting[id]) == 0 {
-			delete(ls.nesting, id)
+		ns.calls[id] = slices.DeleteFunc(ns.calls[id], func(other *loaderCall) bool { return other == l })
+		if len(ns.calls[id]) == 0 {
+			delete(ns.calls, id)
 		}
 	}
-}
-
-// of returns the running loader that ctx comes from, or nil.
-func (ls *loaders) of(ctx context.Context) *loaderCall {
-	if ls.running.Load() == 0 {
-		return nil
-	}
-	return ls.find(ctx)
-}
-
-func (ls *loaders) find(ctx context.Context) *loaderCall {
-	if l, ok := ctx.Value(ls).(*loaderCall); ok && !l.ended.Load() {
-		return l
-	}
-	return nil
 }
 
 // A cycle says why a nested read would wait for ever.
@@ -87,31 +52,31 @@ const (
 )
 
 // await records that a loader, unless it is nil, waits for an id.
-func (ls *loaders) await(l *loaderCall, id string) cycle {
+func (ns *nests) await(l *loaderCall, id string) cycle {
 	if l == nil {
 		return noCycle
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.nesting == nil {
-		ls.nesting = map[string][]*loaderCall{}
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if ns.calls == nil {
+		ns.calls = map[string][]*loaderCall{}
 	}
 	if !l.nests.Swap(true) {
 		l.awaits = map[string]int{}
 		if !l.ended.Load() {
 			for _, own := range l.ids {
-				ls.nesting[own] = append(ls.nesting[own], l)
+				ns.calls[own] = append(ns.calls[own], l)
 			}
 		}
 	}
-	found := ls.path(id, l, map[*loaderCall]bool{})
+	found := ns.path(id, l, map[*loaderCall]bool{})
 	l.awaits[id]++
 	return found
 }
 
 // path looks for a chain of waits from the loader of an id to the goal.
-func (ls *loaders) path(id string, goal *loaderCall, seen map[*loaderCall]bool) cycle {
-	calls := ls.nesting[id]
+func (ns *nests) path(id string, goal *loaderCall, seen map[*loaderCall]bool) cycle {
+	calls := ns.calls[id]
 	if len(calls) == 0 || seen[calls[len(calls)-1]] {
 		return noCycle
 	}
@@ -125,7 +90,7 @@ func (ls *loaders) path(id string, goal *loaderCall, seen map[*loaderCall]bool) 
 		if found != noCycle {
 			break
 		}
-		found = ls.path(next, goal, seen)
+		found = ns.path(next, goal, seen)
 	}
 	if found != noCycle && len(l.ids) > 1 {
 		return mergedCycle
@@ -133,12 +98,12 @@ func (ls *loaders) path(id string, goal *loaderCall, seen map[*loaderCall]bool) 
 	return found
 }
 
-func (ls *loaders) stopAwaiting(l *loaderCall, id string) {
+func (ns *nests) stopAwaiting(l *loaderCall, id string) {
 	if l == nil {
 		return
 	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
 	if l.awaits[id]--; l.awaits[id] == 0 {
 		delete(l.awaits, id)
 	}

@@ -1,6 +1,8 @@
 package levee
 
 import (
+	"time"
+
 	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
@@ -38,7 +40,7 @@ func (c *Cache[K, V]) readRedis(flights []*flight[K, V]) {
 	}
 	for _, f := range flights {
 		op := store.Read(f.id)
-		if c.space.distrusts(f.id) {
+		if f.budget <= 0 || c.space.distrusts(f.id) {
 			op = store.Skip()
 		}
 		r.Ops = append(r.Ops, op)
@@ -87,11 +89,20 @@ func (r *reading[K, V]) judge(aside bool) {
 			now = c.clock.Now()
 		}
 		f.shard.Lock()
-		f.budget -= now.Sub(r.sentAt)
+		f.spend(now.Sub(r.sentAt), found.online)
 		f.consider(&found, now, &next)
 		f.shard.Unlock()
 	}
 	c.take(&next)
+}
+
+// spend charges a read to the flight's budget. Quick polls do not add up: it is
+// another's load that they wait for, not Redis.
+func (f *flight[K, V]) spend(took time.Duration, answered bool) {
+	if timeout := f.cache.client.opts.RedisTimeout; f.load != nil && answered && took < timeout/4 {
+		f.budget = timeout
+	}
+	f.budget, f.readTime = f.budget-took, took
 }
 
 func (c *Cache[K, V]) behind(tags *journal.View, stamp store.Stamp, now mono.Time) bool {

@@ -50,6 +50,8 @@ type waiter[K comparable, V any] struct {
 	place  list.Node[*waiter[K, V]]
 	// ticket orders its arrival among what happens in the shard.
 	ticket uint64
+	// held is how long Redis has held it up on earlier flights.
+	held time.Duration
 	// strict says that only what Redis confirms after its arrival will do.
 	strict bool
 
@@ -113,7 +115,7 @@ func (c *Cache[K, V]) wait(ctx context.Context, waiters []waiter[K, V], p *party
 		<-p.done
 	}
 	for i := range waiters {
-		c.client.loaders.stopAwaiting(waiters[i].loader, waiters[i].id)
+		c.client.nests.stopAwaiting(waiters[i].loader, waiters[i].id)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/mono"
 )
 
 // warmRetry is the pause before keys that live traffic crowded out try again.
@@ -148,11 +149,12 @@ func (w *warmUp[K, V]) run(ctx context.Context, keys []K) error {
 		targets = append(targets, t)
 	}
 	failedBefore, tried := w.result.Failed, len(targets)
+	caughtUp := c.clock.Now().Add(pause + c.opts.ReplicaLag)
 	for ; len(targets) > 0; pause = warmRetry {
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause):
-			targets = w.fetch(ctx, targets)
+			targets = w.fetch(ctx, targets, caughtUp)
 		}
 		if ctx.Err() != nil || c.client.closed() {
 			return cmp.Or(context.Cause(ctx), ErrClosed)
@@ -167,8 +169,9 @@ func (w *warmUp[K, V]) run(ctx context.Context, keys []K) error {
 	return nil
 }
 
-// fetch returns the targets that found no slot.
-func (w *warmUp[K, V]) fetch(ctx context.Context, targets []target[K]) (again []target[K]) {
+// fetch returns the targets to try again: those that found no slot, and until
+// the replica has caught up, those whose values will not be kept.
+func (w *warmUp[K, V]) fetch(ctx context.Context, targets []target[K], caughtUp mono.Time) (again []target[K]) {
 	now := w.cache.clock.Now()
 	waiters := make([]waiter[K, V], len(targets))
 	for i, t := range targets {
@@ -179,7 +182,8 @@ func (w *warmUp[K, V]) fetch(ctx context.Context, targets []target[K]) (again []
 	for i := range waiters {
 		switch err := waiters[i].err; {
 		case err != nil && ctx.Err() != nil:
-		case errors.Is(err, gate.ErrQueueTimeout), errors.Is(err, gate.ErrQueueFull):
+		case errors.Is(err, gate.ErrQueueTimeout), errors.Is(err, gate.ErrQueueFull),
+			err == nil && waiters[i].entry.provisional && now < caughtUp:
 			again = append(again, targets[i])
 		default:
 			w.count(waiters[i].answer)

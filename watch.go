@@ -79,7 +79,7 @@ func (f *flight[K, V]) proceed(found *finding[K, V], now mono.Time, next *steps[
 	case verdict.Wait > 0:
 		f.pause(verdict.Wait)
 	default:
-		l.stage, l.probe, l.ticket.MaxBatch = queued, verdict.Probe, verdict.MaxBatch
+		l.stage, l.queuedAt, l.probe, l.ticket.MaxBatch = queued, now, verdict.Probe, verdict.MaxBatch
 		next.loads = append(next.loads, &l.ticket)
 	}
 }
@@ -119,8 +119,7 @@ func (f *flight[K, V]) poll() {
 	var next steps[K, V]
 	f.shard.Lock()
 	if !f.ended && f.load.stage == paused {
-		// It was the origin that callers waited for, not Redis.
-		f.load.stage, f.budget = moving, f.cache.client.opts.RedisTimeout
+		f.load.stage = moving
 		f.depart(&next)
 	}
 	f.shard.Unlock()

@@ -59,7 +59,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 
 	// The value goes in under a lease, as a load's would. A plain SET that timed
 	// out could still run after a later write, and undo it.
-	synced := c.syncForLoad()
+	synced := c.syncForLoad(l.began)
 	deadline := c.client.store.Deadline()
 	var seize store.Op
 	l.lease, seize = c.client.store.Seize(f.id)

@@ -201,7 +201,13 @@ func (m *Mirror) share(ctx context.Context, entry store.Entry, old *snapshot, sc
 	if op.Result() == store.Lost {
 		return errBusy
 	}
-	defer m.Store.KeepAlive([]store.Lease{lease}).Stop()
+	held, release := context.WithCancel(ctx)
+	defer release()
+	m.Tasks.Go(func() {
+		for rest(held, store.RenewEvery, nil) {
+			m.Store.Send(lease.Renew())
+		}
+	})
 	if err == nil && scan {
 		err = m.scan(ctx)
 	}

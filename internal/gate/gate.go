@@ -38,13 +38,12 @@ type Gate struct {
 	Config
 	limiter *rate.Limiter
 
-	mu      sync.Mutex
-	use     use
-	queues  []queue
-	turn    int // the queue that is served first, so that none starves
-	alarm   *time.Timer
-	alarmAt mono.Time
-	closed  bool
+	mu     sync.Mutex
+	use    use
+	queues []queue
+	turn   int // the queue that is served first, so that none starves
+	alarm  *mono.Alarm
+	closed bool
 }
 
 // queue is a Queue of any type of job. Its methods need the Gate's lock.
@@ -86,7 +85,8 @@ func (u *use) add(c class, n int) {
 
 // New returns an open Gate.
 func New(cfg Config) *Gate {
-	g := &Gate{Config: cfg, alarmAt: mono.Never}
+	g := &Gate{Config: cfg}
+	g.alarm = cfg.Clock.NewAlarm(g.ring)
 	if cfg.PerSecond > 0 {
 		// The burst covers the lateness of a timer and no more.
 		g.limiter = rate.NewLimiter(rate.Limit(cfg.PerSecond), 1+int(min(cfg.PerSecond/100, 1e6)))
@@ -117,28 +117,16 @@ func (g *Gate) takeToken(now mono.Time) bool {
 		return true
 	}
 	wait := min((1-g.limiter.Tokens())/g.PerSecond, 3600)
-	g.setAlarm(now.Add(time.Duration(wait*float64(time.Second)) + time.Microsecond))
+	g.alarm.Set(now.Add(time.Duration(wait*float64(time.Second)) + time.Microsecond))
 	return false
-}
-
-func (g *Gate) setAlarm(at mono.Time) {
-	if at >= g.alarmAt || g.closed {
-		return
-	}
-	g.alarmAt = at
-	if wait := at.Sub(g.Clock.Now()); g.alarm == nil {
-		g.alarm = time.AfterFunc(wait, g.ring)
-	} else {
-		g.alarm.Reset(wait)
-	}
 }
 
 func (g *Gate) ring() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.alarmAt = mono.Never
+	now := g.alarm.Rang()
 	for _, q := range g.queues {
-		q.shedExpired(g.Clock.Now())
+		q.shedExpired(now)
 	}
 	g.pump()
 }
@@ -161,9 +149,7 @@ func (g *Gate) Close() {
 	for _, q := range g.queues {
 		q.shedExpired(mono.Never)
 	}
-	if g.alarm != nil {
-		g.alarm.Stop()
-	}
+	g.alarm.Stop()
 }
 
 // A Slot is the right to have one loader call running. A loader that waits for

@@ -99,7 +99,7 @@ func (q *Queue[T]) Push(tickets ...*Ticket[T]) {
 func (q *Queue[T]) line(t *Ticket[T], now mono.Time) {
 	t.queuedAt, t.place.Value = now, t
 	q.lines[t.class()].PushBack(&t.place)
-	q.gate.setAlarm(now.Add(q.gate.Timeout))
+	q.gate.alarm.Set(now.Add(q.gate.Timeout))
 }
 
 // Promote says that a caller waits for the job, whether or not that is queued
@@ -189,7 +189,7 @@ func (q *Queue[T]) next(c class, now mono.Time) (first *Ticket[T], lender *Slot)
 	}
 	first = q.first(c, now)
 	if ripe := q.lines[c].Front().queuedAt.Add(mergeWait); q.use.all > 0 && now < ripe && q.waiting() < q.limit(first) {
-		q.gate.setAlarm(ripe)
+		q.gate.alarm.Set(ripe)
 		return nil, nil
 	}
 	return first, nil
@@ -225,7 +225,7 @@ func (q *Queue[T]) shedExpired(now mono.Time) {
 	for c := range classes {
 		for t := range q.lines[c].All() {
 			if deadline := t.queuedAt.Add(q.gate.Timeout); deadline > now {
-				q.gate.setAlarm(deadline)
+				q.gate.alarm.Set(deadline)
 				break
 			}
 			expired = append(expired, t.Job)

@@ -38,3 +38,6 @@ func NewClock() Clock { return Clock{start: time.Now()} }
 
 // Now returns the current Time, at half the cost of time.Now.
 func (c Clock) Now() Time { return origin + Time(time.Since(c.start)) }
+
+// Time returns t for use with the time package, whose comparisons it suits.
+func (c Clock) Time(t Time) time.Time { return c.start.Add(t.Sub(origin)) }

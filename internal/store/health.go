@@ -24,10 +24,10 @@ type health struct {
 }
 
 func (s *Store) newNode(addr string) *node {
-	n := &node{store: s, addr: addr, alarmAt: mono.Never}
+	n := &node{store: s, addr: addr}
 	n.recheck = make(chan struct{}, 1)
 	n.ctx, n.giveUp = context.WithCancel(s.ctx)
-	n.alarm = time.AfterFunc(time.Hour, n.expire)
+	n.alarm = s.Clock.NewAlarm(n.expire)
 	return n
 }
 

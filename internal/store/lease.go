@@ -1,7 +1,6 @@
 package store
 
 import (
-	"sync"
 	"time"
 	"unsafe"
 
@@ -12,8 +11,8 @@ const (
 	// LeaseLife is how long a lease stands unless it is renewed, and so how
 	// long a key waits for an instance that has died.
 	LeaseLife = 2 * time.Second
-	// renewEvery leaves room for three renewals in a row to be lost.
-	renewEvery = LeaseLife / 4
+	// RenewEvery leaves room for three renewals in a row to be lost.
+	RenewEvery = LeaseLife / 4
 
 	// Redis keeps a value that has less than shortLife left for handOver, so
 	// that instances that waited for it can still fetch it.
@@ -109,7 +108,8 @@ func (s *Store) MarkStale(key string) Op {
 // Watch asks for a Released event when the given holder's lease ends.
 func Watch(key, holder string) Op { return Op{kind: kindWatch, key: key, args: []string{holder}} }
 
-func (l Lease) renew() Op {
+// Renew extends the lease.
+func (l Lease) Renew() Op {
 	claim := appendNumber([]byte(l.owner), uint64(l.store.leaseDeadline(l.key)), headWatched-headLease)
 	return Op{kind: kindRenew, key: l.key, args: []string{string(claim)}}
 }
@@ -137,8 +137,7 @@ func (l Lease) Commit(v *Value, keepFor time.Duration) Op {
 	keepUntil := v.FreshUntil.Add(keepFor)
 	for other := range l.seen.Values(now) {
 		until := other.FreshUntil.Add(min(keepFor, otherShapeLife))
-		if other.Shape != v.Shape&shapeMask && until > now &&
-			other.Stamp.Epoch == v.Stamp.Epoch && other.Flags&Absent == v.Flags&Absent {
+		if other.Shape != v.Shape&shapeMask && until > now && other.Stamp.Epoch == v.Stamp.Epoch {
 			b, keepUntil = appendSlot(b, &other, o), max(keepUntil, until)
 			break
 		}
@@ -155,41 +154,4 @@ func (l Lease) Commit(v *Value, keepFor time.Duration) Op {
 
 func finish(key, owner, bytes, action string) Op {
 	return Op{kind: kindFinish, key: key, args: []string{owner, bytes, action}}
-}
-
-// A Keeper renews leases until it is stopped.
-type Keeper struct {
-	mu    sync.Mutex
-	timer *time.Timer
-}
-
-// KeepAlive starts renewing leases.
-func (s *Store) KeepAlive(leases []Lease) *Keeper {
-	k := &Keeper{}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.timer = time.AfterFunc(renewEvery, func() {
-		ops := make([]Op, len(leases))
-		for i, l := range leases {
-			ops[i] = l.renew()
-		}
-		s.Send(ops...)
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.timer != nil {
-			k.timer.Reset(renewEvery)
-		}
-	})
-	return k
-}
-
-// Stop ends the renewals. The nil Keeper has none.
-func (k *Keeper) Stop() {
-	if k == nil {
-		return
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.timer.Stop()
-	k.timer = nil
 }

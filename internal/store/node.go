@@ -12,10 +12,15 @@ import (
 )
 
 const (
-	// maxTrips bounds the round trips in flight to a node. More than one keeps
-	// a distant node busy; many would leave nothing to combine, and would fill
-	// the client library's queue, where it stops heeding contexts.
-	maxTrips     = 3
+	// A node has up to closeTrips round trips in flight, so that it works on one
+	// while the instance works on another; more would leave little to combine. If
+	// it is far away, further ones follow at intervals of tripGap. They stop at
+	// maxTrips, short of filling the client library's queue, where that stops
+	// heeding contexts.
+	closeTrips = 3
+	maxTrips   = 32
+	tripGap    = 500 * time.Microsecond
+
 	maxTripOps   = 1024
 	maxTripBytes = 4 << 20
 )
@@ -35,8 +40,7 @@ type node struct {
 	gathering bool // a goroutine is about to take the queue
 	readBytes int  // the size of a value in the latest reply
 	heardAt   mono.Time
-	alarm     *time.Timer
-	alarmAt   mono.Time
+	alarm     *mono.Alarm
 	ctx       context.Context // of the trips; ends when they are given up
 	giveUp    context.CancelFunc
 	health
@@ -59,14 +63,17 @@ func (n *node) enqueue(call *Call) (refused int) {
 		}
 	}
 	if len(n.queue) > queued {
-		n.setAlarm(call.Deadline)
+		n.alarm.Set(call.Deadline)
 		n.dispatch()
 	}
 	return refused
 }
 
 func (n *node) dispatch() {
-	if len(n.queue) > 0 && !n.gathering && len(n.trips) < maxTrips {
+	if len(n.queue) == 0 || n.gathering {
+		return
+	}
+	if out := len(n.trips); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(n.trips[out-1].sentAt) > tripGap {
 		n.gathering = true
 		n.store.workers.Go(n.travel)
 	}
@@ -105,7 +112,7 @@ func (n *node) depart() *trip {
 	t := newTrip(n.ctx, n.queue[:count], n.store.Clock.Now())
 	n.queue = slices.Delete(n.queue, 0, count)
 	n.trips = append(n.trips, t)
-	n.setAlarm(t.sentAt.Add(n.store.Timeout))
+	n.alarm.Set(t.sentAt.Add(n.store.Timeout))
 	n.dispatch()
 	return t
 }
@@ -135,21 +142,11 @@ func (n *node) arrive(t *trip) {
 	n.dispatch()
 }
 
-// setAlarm makes sure that expire runs by the given time. Deadlines are kept
-// here, with one timer for all, because the client library can overrun a
-// context's by many seconds.
-func (n *node) setAlarm(at mono.Time) {
-	if at < n.alarmAt && !n.retired {
-		n.alarmAt = at
-		n.alarm.Reset(at.Sub(n.store.Clock.Now()))
-	}
-}
-
-// expire fails what has run out of time, and takes a silent node down.
+// expire fails what has run out of time, and takes a silent node down. Deadlines
+// are kept here because the client library can overrun a context's by seconds.
 func (n *node) expire() {
 	n.mu.Lock()
-	now, silent := n.store.Clock.Now(), false
-	n.alarmAt = mono.Never
+	now, silent := n.alarm.Rang(), false
 	for _, t := range n.trips {
 		limit := max(t.sentAt, n.heardAt).Add(n.store.Timeout)
 		switch {
@@ -157,7 +154,7 @@ func (n *node) expire() {
 		case limit <= now:
 			silent = true
 		default:
-			n.setAlarm(limit)
+			n.alarm.Set(limit)
 		}
 	}
 	if silent {
@@ -166,7 +163,7 @@ func (n *node) expire() {
 	}
 	late := n.abandon(func(op *Op) bool {
 		if op.call.Deadline > now {
-			n.setAlarm(op.call.Deadline)
+			n.alarm.Set(op.call.Deadline)
 		}
 		return op.call.Deadline <= now
 	})

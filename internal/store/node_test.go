@@ -61,7 +61,7 @@ func openHeld(t *testing.T) (*Store, heldConn) {
 func TestReadsThatWaitLeaveTogether(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, c := openHeld(t)
-		for range maxTrips {
+		for range closeTrips {
 			s.Send(Read("first"))
 			<-c.reads
 		}
@@ -77,7 +77,7 @@ func TestReadsThatWaitLeaveTogether(t *testing.T) {
 		if keys := <-c.reads; !slices.Equal(keys, []string{"a", "b", "c"}) {
 			t.Errorf("the next trip read %q", keys)
 		}
-		for range maxTrips {
+		for range closeTrips {
 			c.release <- struct{}{}
 		}
 		synctest.Wait()

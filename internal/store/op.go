@@ -95,16 +95,26 @@ func (s *Store) Submit(call *Call) {
 	call.finish(unsent)
 }
 
-type signal chan struct{}
+// A waitedCall is a Call that Do waits for, kept for reuse.
+type waitedCall struct {
+	Call
+	done chan struct{}
+}
 
-func (s signal) Replied() { close(s) }
+func (c *waitedCall) Replied() { c.done <- struct{}{} }
 
 // Do runs operations and waits for them, at most until the deadline. It returns
 // the first of their errors.
 func (s *Store) Do(deadline mono.Time, ops []Op) error {
-	done := make(signal)
-	s.Submit(&Call{Ops: ops, Deadline: deadline, Receiver: done})
-	<-done
+	call, _ := s.calls.Get().(*waitedCall)
+	if call == nil {
+		call = &waitedCall{done: make(chan struct{}, 1)}
+	}
+	call.Ops, call.Deadline, call.Receiver = ops, deadline, call
+	s.Submit(&call.Call)
+	<-call.done
+	call.Ops = nil
+	s.calls.Put(call)
 	for i := range ops {
 		if ops[i].Err != nil {
 			return ops[i].Err

@@ -46,6 +46,7 @@ type Store struct {
 	id         string
 	commonArgs []string // see lua/common.lua
 	routes     atomic.Pointer[routes]
+	calls      sync.Pool // of *waitedCall
 
 	ctx      context.Context
 	stop     context.CancelFunc
