@@ -26,6 +26,7 @@ func (c *caller) work() {
 		switch writing := c.plain || c.now()%(4*maxAge) < 2*maxAge; {
 		case n < 150 && writing:
 			c.write(n, keys)
+			c.lookup(keys[0])
 		case n < 300:
 			c.getMany(keys)
 		case n < 450:
@@ -49,7 +50,7 @@ func (c *caller) work() {
 func (c *caller) pickKeys() []int64 {
 	picked := make([]int64, 1+c.rng.IntN(3))
 	for i := range picked {
-		picked[i] = c.rng.Int64N(keys)
+		picked[i] = c.rng.Int64N(1 + c.rng.Int64N(keys))
 	}
 	slices.Sort(picked)
 	return slices.Compact(picked)
@@ -103,14 +104,14 @@ func (c *caller) answer(key int64, call instant, e levee.Entry[row], err error) 
 func (c *caller) write(lot int, ids []int64) {
 	w := &write{instance: c.id, kind: invalidate, deletes: lot%5 == 1}
 	switch {
-	case lot >= 110:
+	case lot >= 120:
 		w.kind, w.deletes, ids = set, false, ids[:1]
-	case c.plain, c.bloom && lot < 18: // an insert has to be announced by its key
-	case lot < 3:
+	case c.plain, c.bloom && lot < 45: // an insert has to be announced by its key
+	case lot < 6:
 		w.kind = clearAll
-	case lot < 18:
-		w.kind, ids = invalidateTags, ids[:1]
 	case lot < 45:
+		w.kind, ids = invalidateTags, ids[:1]
+	case lot < 70:
 		w.kind = markStale
 	}
 	for _, id := range ids {

@@ -31,7 +31,8 @@ func (v violation) String() string { return fmt.Sprintf("%s\n\t%v\n\t%v", v.rule
 // no slack to them: each bound runs from the return of a write to the start of
 // a read, so a slow machine cannot break one.
 type terms struct {
-	ttl, maxAge, staleIfError time.Duration
+	ttl                  func(key int64) time.Duration
+	maxAge, staleIfError time.Duration
 	// strict marks the instances that have no local tier and no Bloom filter.
 	strict [instances]bool
 }
@@ -101,7 +102,7 @@ func (t terms) expired(r *read, w *write, stored map[row]instant) bool {
 		loadedBy = w.ret
 	}
 	cached := r.source == levee.SourceLocal || r.source == levee.SourceRedis && stored[r.row] < r.call
-	return cached && !r.absent && !r.mayBeStale && loadedBy+t.ttl < r.call
+	return cached && !r.absent && !r.mayBeStale && loadedBy+t.ttl(r.key) < r.call
 }
 
 func (h *history) firstSeenInRedis() map[row]instant {

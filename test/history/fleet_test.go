@@ -26,7 +26,6 @@ const (
 	tags      = 3
 
 	maxAge = 100 * time.Millisecond
-	ttl    = 5 * maxAge
 )
 
 var errOrigin = errors.New("the origin has failed")
@@ -116,7 +115,8 @@ func (f *fleet) open(i int, url string, clientOpts levee.ClientOptions, seed uin
 	}
 
 	opts := levee.Options[int64, row]{
-		TTL: ttl, KeyLoadsPerSecond: levee.Off, LoadTimeout: levee.Forever, Local: levee.LocalOptions{MaxAge: maxAge},
+		TTL: time.Hour, TTLFor: func(key int64, _ row) time.Duration { return ttlOf(key) },
+		KeyLoadsPerSecond: levee.Off, LoadTimeout: levee.Forever, Local: levee.LocalOptions{MaxAge: maxAge},
 		Tags: func(key int64, _ row) []string { return []string{tagOf(key)} },
 	}
 	if (seed+uint64(i))%2 == 0 {
@@ -133,13 +133,22 @@ func (f *fleet) open(i int, url string, clientOpts levee.ClientOptions, seed uin
 	if f.tune != nil {
 		f.tune(&opts)
 	}
-	f.terms.ttl, f.terms.maxAge, f.terms.staleIfError = ttl, maxAge, opts.StaleIfError
+	f.terms.ttl, f.terms.maxAge, f.terms.staleIfError = ttlOf, maxAge, opts.StaleIfError
 	f.terms.strict[i] = opts.Local.MaxBytes == levee.Off && opts.Bloom.Keys == nil
 	f.servesStale = opts.OnExpiry != levee.Wait || opts.StaleIfError > 0
 	in.cache = fleettest.Cache(f.t, in.client, "row", opts)
 }
 
 func tagOf(key int64) string { return fmt.Sprint("group", key%tags) }
+
+// ttlOf has a few keys expire between their writes. The others never do, so that
+// no TTL covers up an old value.
+func ttlOf(key int64) time.Duration {
+	if key%4 == 3 {
+		return maxAge / 3
+	}
+	return time.Hour
+}
 
 // dawdle mostly takes no time or a little, and now and then enough for several
 // writes to pass.
@@ -154,7 +163,7 @@ func dawdle() {
 
 func (f *fleet) loadMany(_ context.Context, keys []int64) (map[int64]row, error) {
 	dawdle()
-	defer dawdle()
+	defer func() { dawdle(); dawdle() }() // it is after the query that a write makes the result old
 	if f.terms.staleIfError > 0 && rand.N(20) == 0 {
 		return nil, errOrigin
 	}

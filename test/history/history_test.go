@@ -69,14 +69,14 @@ func TestHistoriesKeepTheGuarantees(t *testing.T) {
 		plan plan
 	}{
 		{"healthy", plan{calls: 300}},
-		{"faults", plan{calls: 1000, faults: true}},
-		{"faults and background refresh", plan{calls: 600, faults: true, tune: func(o *options) {
+		{"faults", plan{calls: 700, faults: true}},
+		{"faults and background refresh", plan{calls: 400, faults: true, tune: func(o *options) {
 			o.OnExpiry = levee.RefreshInBackground
 		}}},
-		{"faults and a failing origin", plan{calls: 600, faults: true, tune: func(o *options) {
+		{"faults and a failing origin", plan{calls: 400, faults: true, tune: func(o *options) {
 			o.OnExpiry, o.StaleIfError, o.SoftTimeout = levee.RefreshInline, maxAge, maxAge/20
 		}}},
-		{"faults and a Bloom filter", plan{calls: 600, faults: true, bloom: true}},
+		{"faults and a Bloom filter", plan{calls: 400, faults: true, bloom: true}},
 	}
 	onEachDeployment(t, func(t *testing.T, d deployment) {
 		for _, p := range plans {

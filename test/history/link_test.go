@@ -73,6 +73,9 @@ func (l *link) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
 		}
 	}
 	defer l.outlast(heldReplies)
+	if rand.N(4) == 0 { // even on a sound link, a later reply can be handled first
+		defer time.Sleep(rand.N(2 * time.Millisecond))
+	}
 	return l.Conn.Do(ctx, cmds)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/conn"
@@ -56,7 +57,7 @@ func TestBothCheckersCatchACommitWithoutItsFence(t *testing.T) {
 
 func TestTheCheckerTellsEachRuleApart(t *testing.T) {
 	const writer, other, strict = 0, 1, 2
-	terms := terms{ttl: 1000, maxAge: 100, staleIfError: 50, strict: [instances]bool{strict: true}}
+	terms := terms{ttl: func(int64) time.Duration { return 1000 }, maxAge: 100, staleIfError: 50, strict: [instances]bool{strict: true}}
 	// The write runs from 10 to 20, and each read finds the version before it.
 	for name, c := range map[string]struct {
 		kind        kind
