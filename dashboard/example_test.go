@@ -2,7 +2,6 @@ package dashboard_test
 
 import (
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 
@@ -13,7 +12,7 @@ import (
 func ExampleNew() {
 	client, err := levee.Open("memory://", levee.ClientOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 
