@@ -1,0 +1,39 @@
+package leveegoredis_test
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/leveegoredis"
+)
+
+func ExampleOpen() {
+	server, err := miniredis.Run() // in place of the service's Redis
+	if err != nil {
+		panic(err)
+	}
+	defer server.Close()
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer rdb.Close()
+
+	client, err := leveegoredis.Open(rdb, levee.ClientOptions{})
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close() // before rdb, which it needs for its last writes
+
+	squares, err := levee.New(client, "square", levee.Options[int, int]{
+		TTL:  time.Hour,
+		Load: func(_ context.Context, n int) (int, error) { return n * n, nil },
+	})
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(squares.Get(context.Background(), 7))
+	// Output: 49 <nil>
+}
