@@ -46,7 +46,7 @@ func (l latencies) quantile(q float64) time.Duration {
 }
 
 func (l latencies) sample() sample {
-	return sample{p50: micros(l.quantile(0.5)), p99: micros(l.quantile(0.99))}
+	return sample{p50: micros(l.quantile(0.5)), p99: micros(l.quantile(0.99)), p999: micros(l.quantile(0.999))}
 }
 
 func micros(d time.Duration) float64 { return d.Seconds() * 1e6 }

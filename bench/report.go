@@ -90,7 +90,7 @@ func summarize(r row, samples [][]sample) rowReport {
 		if first.moreIsBetter {
 			over, under = under, over
 		}
-		if i != own && under > 0 {
+		if i != own && under > 0 && !r.once {
 			out.Subjects[i].Lead = over / under
 		}
 	}
@@ -125,7 +125,11 @@ func (t target) judge(own subjectReport, subjects []subject, reports []subjectRe
 func (r rowReport) print(w io.Writer) {
 	fmt.Fprintf(w, "\n%s: %s\n", r.Name, r.Title)
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "\t\t%s\tlevee's lead\n", strings.Join(r.Metrics, "\t"))
+	fmt.Fprintf(table, "\t\t%s\t", strings.Join(r.Metrics, "\t"))
+	if slices.ContainsFunc(r.Subjects, func(s subjectReport) bool { return s.Lead > 0 }) {
+		fmt.Fprint(table, "levee's lead")
+	}
+	fmt.Fprintln(table)
 	for _, s := range r.Subjects {
 		fmt.Fprintf(table, "\t%s\t", s.Name)
 		for _, m := range r.Metrics {

@@ -19,6 +19,7 @@ var (
 	allocations = metric{"allocs/op", false}
 	p50         = metric{"p50 µs", false}
 	p99         = metric{"p99 µs", false}
+	p999        = metric{"p99.9 µs", false}
 	loads       = metric{"loads", false}
 	// strayLoads spoil a round: they are loads beyond those that the work calls
 	// for, as when a busy machine makes a subject give up on Redis. Any row shows

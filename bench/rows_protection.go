@@ -44,7 +44,7 @@ func (b *bench) protectionRows() []row {
 		name: "redis-killed", title: "Redis is killed; " + traffic,
 		metrics: []metric{answered, longestWait},
 		targets: []target{{text: "all answered", metric: answered, bound: 100}},
-		run:     b.outage(kill, 0, 16*b.time),
+		run:     b.outage(kill, 0, 24*b.time),
 	}, {
 		name: "redis-frozen", title: "Redis is frozen, default timeouts; " + traffic,
 		metrics: []metric{within250, within300},

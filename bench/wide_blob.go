@@ -54,7 +54,7 @@ var (
 func (b *bench) besideBigRow() row {
 	return row{
 		name: "beside-2MB", title: "Redis hits of 500 bytes on 8 goroutines, while another uses a 2 MB value through the same client",
-		subjects: []subject{leveeCache, besideReads, besideWrites}, metrics: []metric{p99, p50, perSecond},
+		subjects: []subject{leveeCache, besideReads, besideWrites}, metrics: []metric{p99, p999, p50, perSecond},
 		run: b.besideBig,
 	}
 }

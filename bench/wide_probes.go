@@ -67,8 +67,9 @@ func (r *rig[K]) probes(manyKeys int) []probe {
 			return r.taggedNear.InvalidateTags(ctx, "brand")
 		}},
 
-		{name: "RebuildBloom", keys: len(r.keys), kind: order, call: r.filtered.RebuildBloom},
-		{name: "Get, rejected by Bloom", keys: 1000, kind: order, call: r.getAbsent(1000)},
+		{name: "RebuildBloom", keys: r.bloomKeys(), kind: order, call: r.filtered.RebuildBloom},
+		// The first pass uses up the burst of spot checks.
+		{name: "Get, rejected by Bloom", keys: 1000, kind: order, first: r.getAbsent(1000), call: r.getAbsent(1000)},
 	}
 }
 
@@ -144,7 +145,7 @@ func (r *rig[K]) fill(cache *levee.Cache[K, blob], keys []K) call {
 
 // warm lifts the limit on its pace, which would otherwise be all that is timed.
 func (r *rig[K]) warm(ctx context.Context) error {
-	result, err := r.near.Warm(ctx, r.stream(), levee.WarmOptions{KeysPerSecond: 1e9})
+	result, err := r.near.Warm(ctx, keyStream(0, len(r.keys), r.keyOf), levee.WarmOptions{KeysPerSecond: 1e9})
 	if err == nil && result.Loaded != len(r.keys) {
 		err = fmt.Errorf("%w: warming %d keys gave %+v", errWrong, len(r.keys), result)
 	}

@@ -85,7 +85,7 @@ func (r *rig[K]) makeCaches(first, second *levee.Client) (err error) {
 	local := levee.LocalOptions{MaxBytes: max(32<<20, int64(len(r.keys))*int64(len(r.body)+1024)), MaxAge: ttl}
 	none := levee.LocalOptions{MaxBytes: levee.Off}
 	tags := func(K, blob) []string { return []string{"catalog", "brand"} }
-	bloom := levee.BloomOptions[K]{Keys: func(context.Context) iter.Seq2[K, error] { return r.stream() }}
+	bloom := levee.BloomOptions[K]{Keys: func(context.Context) iter.Seq2[K, error] { return keyStream(0, r.bloomKeys(), r.keyOf) }}
 	build := func(client *levee.Client, name string, opts levee.Options[K, blob]) *levee.Cache[K, blob] {
 		opts.TTL, opts.LoadMany = ttl, r.loadMany
 		cache, buildErr := levee.New(client, name, opts)
@@ -111,7 +111,8 @@ func (r *rig[K]) loadMany(_ context.Context, keys []K) (map[K]blob, error) {
 	return found, nil
 }
 
-func (r *rig[K]) stream() iter.Seq2[K, error] { return keyStream(0, len(r.keys), r.keyOf) }
+// bloomKeys does not shrink for large values, which a filter never sees.
+func (r *rig[K]) bloomKeys() int { return max(len(r.keys), 1000) }
 
 // measure spends a quarter of -time on each round, and gives a call that is
 // slower than that fewer rounds.
