@@ -1,0 +1,208 @@
+package faults
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/proxy"
+	"github.com/leveecache/levee/internal/testenv"
+)
+
+// An incident starts a deployment and its traffic, and does its harm. It returns
+// once the harm has shown, with the function that brings Redis back.
+type incident func(tb testing.TB) (tr *traffic, mend func())
+
+var incidents = []struct {
+	name  string
+	begin incident
+}{
+	{"Cluster master dies", onClusterMaster(func(r *testenv.Redis) error { r.Kill(); return nil })},
+	{"Cluster master freezes", onClusterMaster((*testenv.Redis).Freeze)},
+	{"Cluster reshards", reshard},
+	{"Sentinel master dies", sentinelMasterDies},
+	{"Sentinel replaces a live master", sentinelReplacesMaster},
+	{"killed, and back with its data", func(tb testing.TB) (*traffic, func()) {
+		redis, tr := onRedis(tb, true)
+		must(tb, errOf(redis.Do("SAVE")))
+		redis.Kill()
+		tr.await("it is degraded", (*instance).degraded)
+		return tr, func() { must(tb, redis.RestartFromSave()) }
+	}},
+	{"killed, and back empty", func(tb testing.TB) (*traffic, func()) {
+		redis, tr := onRedis(tb, false)
+		redis.Kill()
+		tr.await("it is degraded", (*instance).degraded)
+		return tr, func() { must(tb, redis.Restart()) }
+	}},
+	{"down from the start", func(tb testing.TB) (*traffic, func()) {
+		redis := testenv.NewRedis(tb, testenv.RedisOptions{})
+		redis.Kill()
+		tr := startTraffic(tb, false, redis.URL())
+		tr.await("it is degraded", (*instance).degraded)
+		return tr, func() { must(tb, redis.Restart()) }
+	}},
+	{"frozen", func(tb testing.TB) (*traffic, func()) {
+		redis, tr := onRedis(tb, false)
+		testenv.Check(tb, redis.Freeze())
+		tr.await("it is degraded", (*instance).degraded)
+		return tr, func() { must(tb, redis.Thaw()) }
+	}},
+	{"flushed", repeatedly("FLUSHALL")},
+	{"scripts lost", repeatedly("SCRIPT", "FLUSH")},
+	{"connections closed", repeatedly("CLIENT", "KILL", "USER", "default")},
+	{"full", outOfMemory("noeviction", "errorstat_OOM:count=")},
+	{"evicting", outOfMemory("allkeys-random", "evicted_keys:")},
+	{"slow", slowBy(redisTimeout * 2 / 5)},
+	{"slower than RedisTimeout", slowBy(2 * redisTimeout)},
+	{"cut off from one instance", forOneInstance((*proxy.Proxy).Cut)},
+	{"silent to one instance", forOneInstance((*proxy.Proxy).Blackhole)},
+}
+
+func TestReadersAreAnsweredThroughAnIncident(t *testing.T) {
+	t.Parallel()
+	for _, incident := range incidents {
+		t.Run(incident.name, func(t *testing.T) {
+			t.Parallel()
+			tr, mend := incident.begin(t)
+			tr.flow(150)
+			mend()
+			tr.awaitRedisInUse()
+			tr.awaitWhole()
+			tr.flow(30)
+		})
+	}
+}
+
+func warmTraffic(tb testing.TB, rollsBack bool, urls ...string) *traffic {
+	tr := startTraffic(tb, rollsBack, urls...)
+	tr.flow(50)
+	tr.awaitRedisInUse()
+	return tr
+}
+
+func onRedis(tb testing.TB, rollsBack bool) (*testenv.Redis, *traffic) {
+	redis := testenv.NewRedis(tb, testenv.RedisOptions{})
+	return redis, warmTraffic(tb, rollsBack, redis.URL())
+}
+
+func newProxy(tb testing.TB, redis *testenv.Redis) (p *proxy.Proxy, url string) {
+	p, err := proxy.Start(redis.Addr())
+	must(tb, err)
+	tb.Cleanup(p.Close)
+	return p, "redis://" + p.Addr()
+}
+
+func repeatedly(command ...string) incident {
+	return func(tb testing.TB) (*traffic, func()) {
+		redis, tr := onRedis(tb, false)
+		for range 5 {
+			must(tb, errOf(redis.Do(command...)))
+			tr.flow(20)
+		}
+		return tr, func() { must(tb, errOf(redis.Do(command...))) }
+	}
+}
+
+// outOfMemory leaves Redis no room at all, until the counter in INFO has moved.
+func outOfMemory(policy, counter string) incident {
+	return func(tb testing.TB) (*traffic, func()) {
+		redis, tr := onRedis(tb, false)
+		must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", "1")))
+		fleettest.Eventually(tb, "Redis has run out of memory", func() bool {
+			info, err := redis.Do("INFO", "everything")
+			return err == nil && strings.Contains(info, "\n"+counter) && !strings.Contains(info, "\n"+counter+"0")
+		})
+		return tr, func() { must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", "0"))) }
+	}
+}
+
+func slowBy(delay time.Duration) incident {
+	return func(tb testing.TB) (*traffic, func()) {
+		p, url := newProxy(tb, testenv.NewRedis(tb, testenv.RedisOptions{}))
+		tr := warmTraffic(tb, false, url)
+		p.SetDelay(delay)
+		tr.flow(2 * readers)
+		return tr, func() { p.SetDelay(0) }
+	}
+}
+
+func forOneInstance(harm func(*proxy.Proxy)) incident {
+	return func(tb testing.TB) (*traffic, func()) {
+		redis := testenv.NewRedis(tb, testenv.RedisOptions{})
+		p, url := newProxy(tb, redis)
+		tr := warmTraffic(tb, false, url, redis.URL())
+		harm(p)
+		fleettest.Eventually(tb, "that instance is degraded", tr.instances[0].degraded)
+		return tr, p.Heal
+	}
+}
+
+// onClusterMaster harms the master that the most depends on: the one that holds
+// the cache's journal of tags.
+func onClusterMaster(harm func(*testenv.Redis) error) incident {
+	return func(tb testing.TB) (*traffic, func()) {
+		cluster := testenv.NewCluster(tb, testenv.ClusterOptions{Replicas: true})
+		tr := warmTraffic(tb, true, cluster.URL())
+		journal := tr.prefix + ":row#tags"
+		master, err := cluster.MasterOf(journal)
+		must(tb, err)
+		testenv.Check(tb, harm(master))
+		tr.await("it is degraded", (*instance).degraded)
+		return tr, func() { must(tb, errOf(cluster.WaitFailover(journal))) }
+	}
+}
+
+// reshard moves the journals and some entries, then leaves others half moved.
+func reshard(tb testing.TB) (*traffic, func()) {
+	cluster := testenv.NewCluster(tb, testenv.ClusterOptions{NodeTimeout: time.Minute})
+	tr := warmTraffic(tb, false, cluster.URL())
+	keys := []string{tr.prefix + ":row#tags", tr.prefix + ":row#keys"}
+	slots := map[int]bool{testenv.Slot(keys[0]): true, testenv.Slot(keys[1]): true}
+	for id := range 20 {
+		if key := fmt.Sprint(tr.prefix, ":row:", id); !slots[testenv.Slot(key)] {
+			keys, slots[testenv.Slot(key)] = append(keys, key), true
+		}
+	}
+	must(tb, cluster.Reshard(keys[:10]...))
+	var migrations []*testenv.Migration
+	for i, key := range append(keys[10:], keys[0]) {
+		m, err := cluster.BeginMigration(key)
+		must(tb, err)
+		if migrations = append(migrations, m); i%2 == 0 {
+			must(tb, m.Move(key))
+		}
+	}
+	return tr, func() {
+		for _, m := range migrations {
+			must(tb, m.Finish())
+		}
+	}
+}
+
+func sentinelMasterDies(tb testing.TB) (*traffic, func()) {
+	sentinel := testenv.NewSentinel(tb, testenv.RedisOptions{})
+	tr := warmTraffic(tb, true, sentinel.URL())
+	master, err := sentinel.Master()
+	must(tb, err)
+	master.Kill()
+	tr.await("it is degraded", (*instance).degraded)
+	return tr, func() { must(tb, errOf(sentinel.WaitFailover())) }
+}
+
+// sentinelReplacesMaster breaks no connection: the old master goes on taking
+// writes, and its subscribers hear nothing of the new one.
+func sentinelReplacesMaster(tb testing.TB) (*traffic, func()) {
+	sentinel := testenv.NewSentinel(tb, testenv.RedisOptions{})
+	tr := warmTraffic(tb, true, sentinel.URL())
+	return tr, func() {
+		master, err := sentinel.Failover()
+		must(tb, err)
+		fleettest.Eventually(tb, "every instance listens to the new master", func() bool {
+			reply, err := master.List("PUBSUB", "NUMSUB", tr.prefix+":events")
+			return err == nil && reply[1] == fmt.Sprint(instances)
+		})
+	}
+}
