@@ -1,0 +1,205 @@
+package levee_test
+
+import (
+	"context"
+	"crypto/sha1"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/backend"
+	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/conn/goredisconn"
+	"github.com/leveecache/levee/internal/conn/rueidisconn"
+)
+
+// A command is MGET, or the name of a script.
+type command string
+
+const (
+	readCommand   command = "MGET"
+	takeCommand   command = "take"
+	renewCommand  command = "renew"
+	finishCommand command = "finish"
+	dropCommand   command = "drop"
+	probeCommand  command = "probe"
+)
+
+// scriptCommands has the scripts by their SHA-1.
+var scriptCommands = sync.OnceValue(func() map[string]command {
+	commands := map[string]command{}
+	for _, name := range []command{takeCommand, renewCommand, finishCommand, dropCommand, probeCommand} {
+		sum := sha1.New()
+		for _, file := range []command{"common", name} {
+			source, err := os.ReadFile("internal/store/lua/" + string(file) + ".lua")
+			if err != nil {
+				panic(err)
+			}
+			sum.Write(source)
+		}
+		commands[fmt.Sprintf("%x", sum.Sum(nil))] = name
+	}
+	return commands
+})
+
+func (c command) matches(cmd conn.Command) bool {
+	switch cmd.Args[0] {
+	case "EVALSHA":
+		return scriptCommands()[cmd.Args[1]] == c
+	case "EVAL":
+		return scriptCommands()[fmt.Sprintf("%x", sha1.Sum([]byte(cmd.Args[1])))] == c
+	}
+	return cmd.Args[0] == string(c)
+}
+
+// A tap sits between one instance and its real Redis. Unlike a TCP proxy it can
+// single out one command, on any deployment.
+type tap struct {
+	conn.Conn
+	// deaf loses the fleet's events, while the subscription looks sound.
+	deaf atomic.Bool
+	// skew is added to each reading of Redis's clock.
+	skew time.Duration
+
+	mu    sync.Mutex
+	fault func(ctx context.Context, cmds []conn.Command) []conn.Reply
+	sent  []conn.Command
+}
+
+// tapped opens the world's next instance through a tap.
+func (w *world) tapped(skew time.Duration) *tap {
+	t := &tap{skew: skew}
+	var err error
+	if w.goRedis == nil {
+		t.Conn, err = rueidisconn.Open(w.fleet.URL, rueidisconn.Options{})
+	} else {
+		t.Conn, err = goredisconn.Wrap(w.goRedisClient())
+	}
+	w.ok(err)
+	client, err := levee.OpenBackend(backend.Backend{Conn: t}, w.fleet.Options)
+	w.ok(err)
+	w.owner.Cleanup(func() { _ = client.Close() }) // a test that cares closes it first
+	w.awaitRedis(client)
+	*w.clients = append(*w.clients, client)
+	return t
+}
+
+func (t *tap) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
+	t.mu.Lock()
+	do := t.fault
+	t.sent = append(t.sent, cmds...)
+	t.mu.Unlock()
+	if do == nil {
+		do = t.Conn.Do
+	}
+	replies := do(ctx, cmds)
+	for i, cmd := range cmds {
+		if probeCommand.matches(cmd) && replies[i].Err == nil {
+			seconds, _ := strconv.Atoi(replies[i].Values[0])
+			replies[i].Values[0] = strconv.Itoa(seconds + int(t.skew.Seconds()))
+		}
+	}
+	return replies
+}
+
+func (t *tap) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
+	return t.Conn.Subscribe(ctx, channels, ready, func(channel, payload string) {
+		if payload == "" || !t.deaf.Load() { // a heartbeat is empty
+			message(channel, payload)
+		}
+	})
+}
+
+func (t *tap) inject(fault func(context.Context, []conn.Command) []conn.Reply) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.fault = fault
+}
+
+func (t *tap) heal() { t.inject(nil) }
+
+// count returns how often a command has been sent.
+func (t *tap) count(c command) (n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, cmd := range t.sent {
+		if c.matches(cmd) {
+			n++
+		}
+	}
+	return n
+}
+
+// A halt is a round trip that a tap holds up.
+type halt struct{ reached, release chan struct{} }
+
+func newHalt() halt { return halt{make(chan struct{}), make(chan struct{})} }
+
+func (h halt) wait(ctx context.Context) {
+	close(h.reached)
+	select {
+	case <-h.release:
+	case <-ctx.Done():
+	}
+}
+
+// holdRequest holds the next round trip that has the command, before it is sent.
+func (t *tap) holdRequest(c command) halt {
+	h, used := newHalt(), new(atomic.Bool)
+	t.inject(func(ctx context.Context, cmds []conn.Command) []conn.Reply {
+		if slices.ContainsFunc(cmds, c.matches) && !used.Swap(true) {
+			h.wait(ctx)
+		}
+		return t.Conn.Do(ctx, cmds)
+	})
+	return h
+}
+
+// afterRunning calls f once, with the replies of a round trip in which the
+// command has run.
+func (t *tap) afterRunning(c command, f func(context.Context, []conn.Reply)) {
+	used := new(atomic.Bool)
+	t.inject(func(ctx context.Context, cmds []conn.Command) []conn.Reply {
+		replies := t.Conn.Do(ctx, cmds)
+		if i := slices.IndexFunc(cmds, c.matches); i >= 0 && replies[i].Err == nil && !used.Swap(true) {
+			f(ctx, replies)
+		}
+		return replies
+	})
+}
+
+// holdReply lets the command run, and holds the replies of its round trip.
+func (t *tap) holdReply(c command) halt {
+	h := newHalt()
+	t.afterRunning(c, func(ctx context.Context, _ []conn.Reply) { h.wait(ctx) })
+	return h
+}
+
+// loseReply lets the command run, and then acts as if the connection had broken.
+func (t *tap) loseReply(c command) {
+	t.afterRunning(c, func(_ context.Context, replies []conn.Reply) {
+		for i := range replies {
+			replies[i] = conn.Reply{Err: io.ErrUnexpectedEOF}
+		}
+	})
+}
+
+// reject answers a command with err until heal, and never sends it.
+func (t *tap) reject(c command, err error) {
+	t.inject(func(ctx context.Context, cmds []conn.Command) (replies []conn.Reply) {
+		for _, cmd := range cmds {
+			if c.matches(cmd) {
+				replies = append(replies, conn.Reply{Err: err})
+			} else {
+				replies = append(replies, t.Conn.Do(ctx, []conn.Command{cmd})...)
+			}
+		}
+		return replies
+	})
+}

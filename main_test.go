@@ -1,0 +1,107 @@
+package levee_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"os"
+	"runtime/pprof"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
+
+	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
+)
+
+var (
+	sharedStandalone = testenv.Shared[testenv.Deployment]{Start: testenv.StartRedisOrMiniredis}
+	sharedCluster    = testenv.Shared[*testenv.Cluster]{Start: func() (*testenv.Cluster, error) {
+		// A busy machine must not be taken for a failed node.
+		return testenv.StartCluster(testenv.ClusterOptions{NodeTimeout: time.Minute})
+	}}
+	sharedSentinel = testenv.Shared[*testenv.Sentinel]{Start: func() (*testenv.Sentinel, error) {
+		return testenv.StartSentinel(testenv.RedisOptions{})
+	}}
+)
+
+func TestMain(m *testing.M) {
+	if url := os.Getenv(instanceEnv); url != "" {
+		os.Exit(runInstance(url, os.Args[1]))
+	}
+	// Most tests wait rather than compute. The command line can still override this.
+	_ = flag.Set("test.parallel", "16")
+	code := m.Run()
+	sharedStandalone.Close()
+	sharedCluster.Close()
+	sharedSentinel.Close()
+	if code == 0 {
+		if err := goleak.Find(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+// A deployment is one way to run levee.
+type deployment struct {
+	name string
+	url  func(*testing.T) string
+	// goRedis, if set, makes the client that leveegoredis runs over.
+	goRedis func(url string) (redis.UniversalClient, error)
+}
+
+var (
+	inMemory   = deployment{name: "memory", url: func(*testing.T) string { return "memory://" }}
+	standalone = deployment{name: "standalone", url: func(t *testing.T) string { return sharedStandalone.Get(t).URL() }}
+	cluster    = deployment{name: "cluster", url: func(t *testing.T) string { return sharedCluster.Get(t).URL() }}
+	sentinel   = deployment{name: "sentinel", url: func(t *testing.T) string { return sharedSentinel.Get(t).URL() }}
+
+	goRedisStandalone = deployment{name: "goredis", url: standalone.url, goRedis: func(url string) (redis.UniversalClient, error) {
+		opts, err := redis.ParseURL(url)
+		if err != nil {
+			return nil, err
+		}
+		return redis.NewClient(opts), nil
+	}}
+	goRedisCluster = deployment{name: "goredis-cluster", url: cluster.url, goRedis: func(url string) (redis.UniversalClient, error) {
+		opts, err := redis.ParseClusterURL(url)
+		if err != nil {
+			return nil, err
+		}
+		return redis.NewClusterClient(opts), nil
+	}}
+)
+
+// checkLeaks fails the test if a goroutine that called watch, or descends from
+// one that did, outlives the test's cleanups. Goroutines inherit profile labels,
+// which tells them from those of parallel tests. Those that a timer starts are
+// left to TestMain.
+func checkLeaks(t *testing.T) (watch func()) {
+	label := rand.Text()
+	t.Cleanup(func() {
+		pprof.SetGoroutineLabels(t.Context())
+		for start := time.Now(); ; time.Sleep(10*time.Millisecond + time.Since(start)) {
+			var profile bytes.Buffer
+			_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Buffer takes all
+			var left []string
+			for stack := range strings.SplitSeq(profile.String(), "\n\n") {
+				if strings.Contains(stack, label) {
+					left = append(left, stack)
+				}
+			}
+			if len(left) == 0 {
+				return
+			}
+			if time.Since(start) > fleettest.Patience {
+				t.Fatalf("goroutines outlive the test:\n%s", strings.Join(left, "\n\n"))
+			}
+		}
+	})
+	return func() { pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("test", label))) }
+}
