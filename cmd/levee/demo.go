@@ -132,7 +132,7 @@ func (cmd *demoCommand) playIncidents(ctx context.Context, c *console, s *stage.
 		steps += in.Steps()
 	}
 	if !c.json {
-		fmt.Fprintln(c.out, demo.Legend)
+		fmt.Fprint(c.out, demo.Legend, "\n")
 	}
 	bar, step := c.progress(steps), 0
 	report, began := demoReport{setting: settingOf(s)}, time.Now()

@@ -53,7 +53,7 @@ func hotKey(z Size) Incident {
 		}},
 		prepare: func(ctx context.Context, t trial) error {
 			doomed.Store(t.stage.Table.Revision(id))
-			stage.Together(stage.Instances, func(i int) { t.Read(ctx, i, id) })
+			t.Read(ctx, 0, id) // once, for a second read could start the refresh early
 			if err := stage.Sleep(ctx, life*3/2); err != nil {
 				return err
 			}

@@ -36,7 +36,7 @@ func access(ctx context.Context, target server.Target) []Check {
 	if _, refused := errors.AsType[conn.ServerError](err); refused {
 		checks[1] = Check{Name: "scripts", Status: Failed, Detail: err.Error(), Fix: "use a Redis, or a proxy, on which EVAL and EVALSHA are enabled"}
 		if mentions(err, "NOPERM") {
-			checks[1].Fix = grant(target.Prefix)
+			checks[1].Fix = grant(err, target.Prefix)
 		}
 	} else if err != nil {
 		return []Check{{Name: "connection", Status: Failed, Detail: err.Error(), Fix: connectionFix(err, target.Prefix)}}
@@ -51,7 +51,7 @@ func connectionFix(err error, prefix string) string {
 	case mentions(err, "WRONGPASS"), mentions(err, "NOAUTH"):
 		return "put the user and password in the URL, percent-encoded: redis://USER:PASSWORD@HOST:6379"
 	case mentions(err, "NOPERM"):
-		return grant(prefix)
+		return grant(err, prefix)
 	case untrusted:
 		return "use the host name that is in the certificate; for a private CA, name its file in SSL_CERT_FILE here, and set ClientOptions.TLS in the service"
 	case refused, mentions(err, "invalid Redis URL"):
@@ -62,8 +62,16 @@ func connectionFix(err error, prefix string) string {
 
 func mentions(err error, word string) bool { return err != nil && strings.Contains(err.Error(), word) }
 
-func grant(prefix string) string {
-	return fmt.Sprintf("on every node, with the user's name for USER, run: ACL SETUSER USER ~%[1]s:* &%[1]s:* %s", prefix, commands)
+// grant mends only what err is about, because Redis refuses a pattern for a
+// user who already has all keys or all channels.
+func grant(err error, prefix string) string {
+	rules := commands
+	if mentions(err, " channel") {
+		rules = "&" + prefix + ":*"
+	} else if mentions(err, " key") {
+		rules = "~" + prefix + ":*"
+	}
+	return "run this on every node, with the user's name for USER, and check again: ACL SETUSER USER " + rules
 }
 
 // commands are all that levee sends, itself or from a script.
@@ -74,7 +82,7 @@ const commands = "+eval +evalsha +mget +set +setrange +getrange +del +unlink +pt
 // rights judges the error of opening a store, which tries each command.
 func rights(err error, prefix string) Check {
 	if err != nil {
-		return Check{Name: "rights", Status: Failed, Detail: err.Error(), Fix: grant(prefix)}
+		return Check{Name: "rights", Status: Failed, Detail: err.Error(), Fix: grant(err, prefix)}
 	}
 	return Check{Name: "rights", Status: OK, Detail: fmt.Sprintf("no command, key or channel under %q was denied", prefix)}
 }

@@ -61,6 +61,7 @@ func openMySQL(dsn string) (*sql.DB, error) {
 	}
 	config.User = u.User.Username()
 	config.Passwd, _ = u.User.Password()
+	config.Logger = &mysql.NopLogger{} // its errors are returned as well
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, errBadDSN

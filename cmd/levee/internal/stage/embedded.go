@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	embeddedName = "embedded Redis (miniredis)"
+
 	tickEvery = 20 * time.Millisecond
 	// maxTick bounds how early a key that was set just before a tick expires.
 	maxTick = 250 * time.Millisecond

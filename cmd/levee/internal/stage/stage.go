@@ -74,7 +74,7 @@ func (s *Stage) openRedis(ctx context.Context, address string) (err error) {
 		if err != nil {
 			return err
 		}
-		s.url, s.Redis, s.cleanUps = embedded, "embedded Redis (miniredis)", append(s.cleanUps, stop)
+		s.url, s.Redis, s.cleanUps = embedded, embeddedName, append(s.cleanUps, stop)
 	}
 	if s.admin, err = (server.Target{URL: s.url, Prefix: s.Prefix, Timeout: adminTimeout}).Open(ctx); err != nil {
 		return err
@@ -130,6 +130,9 @@ func (s *Stage) String() string {
 	text := fmt.Sprintf("%d instances on %s and %s, with a pool of %d connections.", Instances, s.Redis, s.Table.Kind, origin.Connections)
 	if s.Table.Latency > 0 {
 		text += fmt.Sprintf(" Each query is made to take %v longer, as on a remote database.", s.Table.Latency)
+	}
+	if s.Redis == embeddedName {
+		text += " levee's misses run Lua, which is far slower on miniredis than on Redis."
 	}
 	return text
 }

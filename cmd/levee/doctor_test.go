@@ -1,0 +1,88 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/leveecache/levee/cmd/levee/internal/doctor"
+	"github.com/leveecache/levee/internal/testenv"
+)
+
+// examine returns the last check of each name.
+func examine(t *testing.T, url string, code int, more ...string) map[string]doctor.Check {
+	t.Helper()
+	checks := map[string]doctor.Check{}
+	for _, c := range decode[doctor.Report](execute(t, "", append([]string{"doctor", "--json", "--redis", url}, more...)...).expect(code)).Checks {
+		if checks[c.Name] = c; (c.Status == doctor.OK) != (c.Fix == "") {
+			t.Errorf("a fix belongs to each trouble and no other check: %+v", c)
+		}
+	}
+	return checks
+}
+
+func TestDoctorJudgesTheEvictionPolicy(t *testing.T) {
+	redis := testenv.NewRedis(t, testenv.RedisOptions{})
+	t.Setenv("LEVEE_REDIS_URL", redis.URL())
+	execute(t, "", "doctor").expect(exitOK, "warning  eviction    no maxmemory", "Fix:", "ok       pub/sub")
+	for policy, want := range map[string]doctor.Status{"noeviction": doctor.Warning, "allkeys-lru": doctor.OK} {
+		_, err := redis.Do("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", policy)
+		must(t, err)
+		if c := examine(t, redis.URL(), exitOK)["eviction"]; c.Status != want || !strings.Contains(c.Detail, policy) {
+			t.Errorf("%s: %+v", policy, c)
+		}
+	}
+}
+
+func TestDoctorAsksEachMasterOfACluster(t *testing.T) {
+	cluster := sharedCluster.Get(t)
+	want := []string{"the 3 masters agree"}
+	for i, node := range cluster.Nodes() {
+		policy := []string{"allkeys-lru", "allkeys-lfu", "volatile-lru"}[i]
+		_, err := node.Do("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", policy)
+		must(t, err)
+		want = append(want, node.Addr()+": "+policy)
+	}
+	execute(t, "", "doctor", "--redis", cluster.URL()).expect(exitOK, want...)
+}
+
+func TestDoctorsFixGrantsTheRightsThatAreMissing(t *testing.T) {
+	redis := sharedRedis.Get(t)
+	for user, c := range map[string]struct {
+		rules  string
+		failed []string // in turn
+	}{
+		"nothing":    {"resetchannels -@all", []string{"scripts", "rights", "rights"}},
+		"nochannels": {"~* resetchannels +@all -info", []string{"rights"}},
+		"others":     {"~other:* &* +@all -info", []string{"rights"}},
+		"nozadd":     {"~* &* +@all -zadd -info", []string{"rights"}},
+	} {
+		_, err := redis.Do(strings.Fields("ACL SETUSER " + user + " reset on >secret " + c.rules)...)
+		must(t, err)
+		url := "redis://" + user + ":secret@" + redis.Addr()
+		for _, check := range c.failed {
+			_, fix, ok := strings.Cut(examine(t, url, exitFailure)[check].Fix, "ACL SETUSER USER")
+			if !ok {
+				t.Fatalf("%s: %s has no ACL fix", user, check)
+			}
+			_, err = redis.Do(strings.Fields("ACL SETUSER " + user + fix)...)
+			must(t, err)
+		}
+		if c := examine(t, url, exitOK)["eviction"]; c.Status != doctor.Unknown {
+			t.Errorf("%s may not run INFO, but got %+v", user, c)
+		}
+		execute(t, "", "invalidate", "product", "1", "--tag", "a", "--redis", url).expect(exitOK)
+	}
+}
+
+func TestDoctorSaysWhyRedisCannotBeUsed(t *testing.T) {
+	execute(t, "", "doctor", "--redis", "redis://"+hangUpAddr(t)).expect(exitFailure, "failed   connection", "check the host")
+	master := sharedRedis.Get(t)
+	execute(t, "", "doctor", "--redis", "redis://nobody:wrong@"+master.Addr()).expect(exitFailure, "WRONGPASS", "user and password")
+
+	private := testenv.NewRedis(t, testenv.RedisOptions{TLS: true})
+	execute(t, "", "doctor", "--redis", private.URL()).expect(exitFailure, "private CA")
+
+	replica := testenv.NewRedis(t, testenv.RedisOptions{})
+	must(t, replica.ReplicaOf(master))
+	execute(t, "", "doctor", "--redis", replica.URL()).expect(exitFailure, "this is a replica")
+}

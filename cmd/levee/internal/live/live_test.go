@@ -1,0 +1,97 @@
+package live
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leveecache/levee/cmd/levee/internal/demo"
+	"github.com/leveecache/levee/cmd/levee/internal/stage"
+	"github.com/leveecache/levee/internal/browsertest"
+)
+
+var small = demo.Size{Products: 40, Callers: 20, Rate: 100, Span: 400 * time.Millisecond}
+
+func start(t *testing.T) *Show {
+	t.Parallel()
+	st, err := stage.Open(t.Context(), stage.Config{}, Products(small))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { st.Close() })
+	show, err := Start(t.Context(), st, small)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(show.Close)
+	return show
+}
+
+func (s *Show) outcome() outcome {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.latest
+}
+
+func TestEveryIncidentRunsAloneAndGetsRightAnswers(t *testing.T) {
+	show := start(t)
+	for _, in := range show.incidents() {
+		if !show.begin(in) || show.begin(in) {
+			t.Fatalf("%s did not begin exactly once", in.Name)
+		}
+		if err := stage.Await(t.Context(), in.Name, func() bool { return !show.outcome().Running }); err != nil {
+			t.Fatal(err)
+		}
+		if o := show.outcome(); o.Error != "" || o.Unprotected.Queries == 0 || o.Levee.Requests == 0 || o.Levee.Wrong+o.Unprotected.Wrong > 0 {
+			t.Errorf("%+v", o)
+		}
+	}
+}
+
+func TestOnlyThePageItselfCanSetOffAnIncident(t *testing.T) {
+	show := start(t)
+	for _, c := range []struct {
+		request, header string
+		want            int
+	}{
+		{"POST http://127.0.0.1:8080/incidents/hot-key", "Sec-Fetch-Site: cross-site", http.StatusForbidden},
+		{"POST http://127.0.0.1:8080/incidents/hot-key", "Origin: http://shop.example", http.StatusForbidden},
+		{"POST http://shop.example:8080/incidents/hot-key", "Sec-Fetch-Site: same-origin", http.StatusForbidden},
+		{"GET http://localhost.shop.example/dashboard/stats.json", "", http.StatusForbidden},
+		{"GET http://127.0.0.1:8080/incidents/hot-key", "", http.StatusMethodNotAllowed},
+		{"POST http://127.0.0.1:8080/incidents/other", "", http.StatusNotFound},
+		{"POST http://localhost:8080/incidents/hot-key", "Sec-Fetch-Site: same-origin", http.StatusAccepted},
+	} {
+		method, target, _ := strings.Cut(c.request, " ")
+		request, response := httptest.NewRequest(method, target, nil), httptest.NewRecorder()
+		if name, value, ok := strings.Cut(c.header, ": "); ok {
+			request.Header.Set(name, value)
+		}
+		show.Handler().ServeHTTP(response, request)
+		if began := show.outcome().Incident != ""; response.Code != c.want || began != (c.want == http.StatusAccepted) {
+			t.Errorf("%s with %q: status %d, began %t", c.request, c.header, response.Code, began)
+		}
+	}
+}
+
+func TestButtonSetsOffAnIncidentWhoseFiguresAppear(t *testing.T) {
+	web := httptest.NewServer(start(t).Handler())
+	defer web.Close()
+	page := browsertest.Open(t, web.URL)
+	page.Wait(`document.querySelectorAll("canvas").length === 3 && document.getElementById("status").textContent === "Steady traffic"`)
+	page.Click("#redis-gone")
+	page.Wait(`document.getElementById("latest").textContent === "Redis gone"`)
+	queries := browsertest.Eval[[]int](page, `[...document.querySelectorAll("#outcome tr:nth-child(2) td")].map((td) => +td.textContent.replaceAll(",", ""))`)
+	if len(queries) != 2 || queries[0] <= queries[1] {
+		t.Errorf("queries without and with levee: %v", queries)
+	}
+	page.Resize(360, 740)
+	page.Wait(`document.documentElement.scrollWidth <= 360`)
+	if errs := page.Errors(); len(errs) > 0 {
+		t.Errorf("console: %q", errs)
+	}
+	web.Close()
+	page.Wait(`!document.getElementById("banner").hidden && document.getElementById("hot-key").disabled`)
+}
