@@ -79,11 +79,11 @@ func BenchmarkFailingOrigin(b *testing.B) {
 	eachFailure(func(name string, start func(testing.TB, string) *failure) {
 		b.Run(name, func(b *testing.B) {
 			f := start(b, url)
-			longest, most := f.fail(b, 1), 0
+			longest, most := f.fail(b), 0
 			b.ReportMetric(float64(f.origin.Calls()), "calls-in-first-s")
 			for range 4 {
 				before := f.origin.Calls()
-				longest = max(longest, f.fail(b, 1))
+				longest = max(longest, f.fail(b))
 				most = max(most, f.origin.Calls()-before)
 			}
 			b.ReportMetric(float64(most), "most-calls/s")

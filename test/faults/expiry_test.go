@@ -69,8 +69,8 @@ func expiries(t *testing.T, c *cache, first, last time.Time) (expired []int) {
 	if early := gone(first); early > 0 {
 		t.Errorf("%d keys expired early", early)
 	}
-	for i := range time.Duration(parts) {
-		expired = append(expired, gone(first.Add(last.Sub(first)*(i+1)/parts)))
+	for i := range parts {
+		expired = append(expired, gone(first.Add(last.Sub(first)*time.Duration(i+1)/parts)))
 	}
 	if len(left) > 0 {
 		t.Errorf("%d keys outlived their time", len(left))

@@ -48,7 +48,7 @@ const failureRate = 2000
 func eachFailure(run func(name string, start func(tb testing.TB, url string) *failure)) {
 	for _, keys := range []int64{1, 4, 50, 10_000} {
 		for _, loader := range []string{"Load", "LoadMany"} {
-			run(fmt.Sprintf("%d keys, %s", keys, loader), func(tb testing.TB, url string) *failure {
+			run(fmt.Sprintf("%s,keys=%d", loader, keys), func(tb testing.TB, url string) *failure {
 				f := &failure{origin: fleettest.NewOrigin(int(keys)), keys: keys}
 				f.origin.SetHook(failAlways)
 				opts := options{Load: f.origin.Load}
@@ -66,10 +66,10 @@ func (f *failure) get(i int) error {
 	return errOf(f.caches[i%instances].Get(context.Background(), rand.Int64N(f.keys)))
 }
 
-// fail offers requests for some seconds, each of which must get the origin's
+// fail offers requests for a second, each of which must get the origin's
 // error. It returns the longest that one took.
-func (f *failure) fail(tb testing.TB, seconds int) time.Duration {
-	took := make([]time.Duration, seconds*failureRate)
+func (f *failure) fail(tb testing.TB) time.Duration {
+	took := make([]time.Duration, failureRate)
 	offer(failureRate, upTo(len(took)), func(i int) {
 		took[i] = timed(func() {
 			if err := f.get(i); !errors.Is(err, errOrigin) {
@@ -104,10 +104,10 @@ func TestAFailingOriginIsLeftAloneAndFoundAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := start(t, "memory://")
-				f.fail(t, 1)
+				f.fail(t)
 				for second := range 3 {
 					before := f.origin.Calls()
-					if longest := f.fail(t, 1); longest > 20*time.Millisecond {
+					if longest := f.fail(t); longest > 20*time.Millisecond {
 						t.Errorf("a caller waited %v for its error", longest)
 					}
 					if calls := f.origin.Calls() - before; calls > 20 {
@@ -125,14 +125,14 @@ func TestAFailingOriginIsLeftAloneAndFoundAgain(t *testing.T) {
 func TestAFleetOnRedisLeavesAFailingOriginAlone(t *testing.T) {
 	t.Parallel()
 	eachFailure(func(name string, start func(testing.TB, string) *failure) {
-		if name != "1 keys, Load" && name != "10000 keys, LoadMany" {
+		if name != "Load,keys=1" && name != "LoadMany,keys=10000" {
 			return
 		}
 		t.Run(name, func(t *testing.T) {
 			f := start(t, testenv.NewRedis(t, testenv.RedisOptions{}).URL())
-			f.fail(t, 1)
+			f.fail(t)
 			before := f.origin.Calls()
-			took := timed(func() { f.fail(t, 1) })
+			took := timed(func() { f.fail(t) })
 			if calls := f.origin.Calls() - before; float64(calls) > 20*took.Seconds() {
 				t.Errorf("%d loader calls in %v, want at most 20 a second", calls, took)
 			}

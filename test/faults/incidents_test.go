@@ -19,8 +19,8 @@ var incidents = []struct {
 	name  string
 	begin incident
 }{
-	{"Cluster master dies", onClusterMaster(func(r *testenv.Redis) error { r.Kill(); return nil })},
-	{"Cluster master freezes", onClusterMaster((*testenv.Redis).Freeze)},
+	{"Cluster master dies", onClusterMaster("#tags", func(r *testenv.Redis) error { r.Kill(); return nil })},
+	{"Cluster master freezes", onClusterMaster("#keys", (*testenv.Redis).Freeze)},
 	{"Cluster reshards", reshard},
 	{"Sentinel master dies", sentinelMasterDies},
 	{"Sentinel replaces a live master", sentinelReplacesMaster},
@@ -53,8 +53,8 @@ var incidents = []struct {
 	{"flushed", repeatedly("FLUSHALL")},
 	{"scripts lost", repeatedly("SCRIPT", "FLUSH")},
 	{"connections closed", repeatedly("CLIENT", "KILL", "USER", "default")},
-	{"full", outOfMemory("noeviction", "errorstat_OOM:count=")},
-	{"evicting", outOfMemory("allkeys-random", "evicted_keys:")},
+	{"full", outOfMemory("noeviction", "errorstat_OOM:count=", func(int) int { return 1 })},
+	{"evicting", outOfMemory("allkeys-random", "evicted_keys:", func(used int) int { return used - 16<<10 })},
 	{"slow", slowBy(redisTimeout * 2 / 5)},
 	{"slower than RedisTimeout", slowBy(2 * redisTimeout)},
 	{"cut off from one instance", forOneInstance((*proxy.Proxy).Cut)},
@@ -106,14 +106,25 @@ func repeatedly(command ...string) incident {
 	}
 }
 
-// outOfMemory leaves Redis no room at all, until the counter in INFO has moved.
-func outOfMemory(policy, counter string) incident {
+// infoCount returns the number that follows a label in INFO, or zero.
+func infoCount(tb testing.TB, redis *testenv.Redis, label string) (n int) {
+	info, err := redis.Do("INFO", "everything")
+	must(tb, err)
+	if _, rest, ok := strings.Cut(info, "\n"+label); ok {
+		must(tb, errOf(fmt.Sscanf(rest, "%d", &n)))
+	}
+	return n
+}
+
+// outOfMemory limits Redis to less than it uses, and waits for a counter to move.
+func outOfMemory(policy, counter string, limit func(used int) int) incident {
 	return func(tb testing.TB) (*traffic, func()) {
 		redis, tr := onRedis(tb, false)
-		must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", "1")))
+		must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory-policy", policy)))
 		fleettest.Eventually(tb, "Redis has run out of memory", func() bool {
-			info, err := redis.Do("INFO", "everything")
-			return err == nil && strings.Contains(info, "\n"+counter) && !strings.Contains(info, "\n"+counter+"0")
+			// Redis frees buffers too, so one limit may leave it room after all.
+			must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(limit(infoCount(tb, redis, "used_memory:"))))))
+			return infoCount(tb, redis, counter) > 0
 		})
 		return tr, func() { must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", "0"))) }
 	}
@@ -140,13 +151,13 @@ func forOneInstance(harm func(*proxy.Proxy)) incident {
 	}
 }
 
-// onClusterMaster harms the master that the most depends on: the one that holds
-// the cache's journal of tags.
-func onClusterMaster(harm func(*testenv.Redis) error) incident {
+// onClusterMaster harms a master that more than its own keys depend on: one that
+// holds a journal of the cache.
+func onClusterMaster(suffix string, harm func(*testenv.Redis) error) incident {
 	return func(tb testing.TB) (*traffic, func()) {
 		cluster := testenv.NewCluster(tb, testenv.ClusterOptions{Replicas: true})
 		tr := warmTraffic(tb, true, cluster.URL())
-		journal := tr.prefix + ":row#tags"
+		journal := tr.prefix + ":row" + suffix
 		master, err := cluster.MasterOf(journal)
 		must(tb, err)
 		testenv.Check(tb, harm(master))
