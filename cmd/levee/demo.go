@@ -30,7 +30,7 @@ type demoCommand struct {
 	Latency   *time.Duration `placeholder:"TIME" help:"Add this to every query. The default is 10ms for SQLite, else 0s."`
 	Trace     string         `placeholder:"FILE" help:"Replay a file of keys instead: one a line, plain or gzip."`
 	Serve     bool           `help:"Serve a live page on loopback instead, with a button for each incident."`
-	Port      uint16         `help:"The port for --serve. The default is any free one."`
+	Port      uint16         `placeholder:"N" help:"The port for --serve. The default is any free one."`
 }
 
 func (*demoCommand) Help() string {
@@ -49,7 +49,7 @@ func incidentNames() string {
 	for _, in := range demo.Incidents(demo.Full) {
 		names = append(names, in.Name)
 	}
-	return strings.Join(names, ",")
+	return strings.Join(names, ", ")
 }
 
 func (cmd *demoCommand) Validate() error {

@@ -97,6 +97,7 @@ func TestInvalidateReachesTheLocalTierOfARunningService(t *testing.T) {
 func TestInvalidateSaysHowFarItGotInABadList(t *testing.T) {
 	s := newService(t, sharedRedis.Get(t).URL())
 	s.await(0, 0)
+	s.execute("\n", "invalidate").expect(exitOK, "held no keys")
 	s.execute("1\n\xff\n2\n", "invalidate").expect(exitFailure, "after 1 confirmed key", "line 2")
 	s.execute("", "inspect", "1").expect(exitNotCached)
 	s.execute("", "inspect", "2").expect(exitOK)

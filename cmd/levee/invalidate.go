@@ -119,6 +119,9 @@ func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
 	if err != nil {
 		return fmt.Errorf("stopped after %s: %w", english.Plural(done.Keys, "confirmed key", ""), err)
 	}
+	if fromInput && done.Keys == 0 {
+		fmt.Fprintln(c.err, "levee: warning: standard input held no keys")
+	}
 	return c.print(done)
 }
 

@@ -3,6 +3,7 @@ package demo
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,11 +30,14 @@ func open(t *testing.T, cfg stage.Config, products int) *stage.Stage {
 	return s
 }
 
+func named(name string) Incident {
+	all := Incidents(small)
+	return all[slices.IndexFunc(all, func(in Incident) bool { return in.Name == name })]
+}
+
 // play runs an incident, in which every request must get a right answer.
 func play(t *testing.T, name string, cfg stage.Config) []Row {
-	all := Incidents(small)
-	in := all[slices.IndexFunc(all, func(in Incident) bool { return in.Name == name })]
-	result, err := in.Run(t.Context(), open(t, cfg, small.Products), func(string) {})
+	result, err := named(name).Run(t.Context(), open(t, cfg, small.Products), func(string) {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,6 +86,22 @@ func TestOutageSendsEveryUnprotectedReadToTheDatabase(t *testing.T) {
 			rows := play(t, name, stage.Config{RedisURL: redis.URL()})
 			if plain, levee := rows[0], rows[1]; plain.Queries != plain.Requests || levee.Keys == 0 || levee.Keys >= plain.Keys {
 				t.Errorf("%+v", rows)
+			}
+		})
+	}
+}
+
+func TestOutageIsSkippedWhereNoProxyCanStandInFront(t *testing.T) {
+	for why, url := range map[string]func(*testing.T) string{
+		"Sentinel": func(t *testing.T) string { return testenv.NewSentinel(t, testenv.RedisOptions{}).URL() },
+		"TLS": func(t *testing.T) string {
+			return testenv.NewRedis(t, testenv.RedisOptions{TLS: true}).URL() + "?skip_verify"
+		},
+	} {
+		t.Run(why, func(t *testing.T) {
+			result, err := named("redis-gone").Run(t.Context(), open(t, stage.Config{RedisURL: url(t)}, 1), func(string) {})
+			if err != nil || len(result.Rows) > 0 || !strings.Contains(result.Skipped, why) {
+				t.Errorf("got %+v, %v", result, err)
 			}
 		})
 	}

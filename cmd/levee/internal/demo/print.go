@@ -29,7 +29,7 @@ func (r Result) String() string {
 	if r.Skipped != "" {
 		return b.String() + Paragraph("Skipped: "+r.Skipped+". It needs a single Redis without TLS.")
 	}
-	const line = "  %-25s %7s %6s %6s %8s %8s %6s %6s\n"
+	const line = "  %-25s%7s %6s %6s %8s %8s %6s %6s\n"
 	fmt.Fprintf(&b, line, "", "queries", "keys", "peak", "p50", "p99", "stale", "errors")
 	for _, row := range r.Rows {
 		fmt.Fprintf(&b, line, row.Cache, count(row.Queries), count(row.Keys), count(row.Peak),

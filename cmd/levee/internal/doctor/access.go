@@ -76,7 +76,7 @@ func grant(err error, prefix string) string {
 
 // commands are all that levee sends, itself or from a script.
 const commands = "+eval +evalsha +mget +set +setrange +getrange +del +unlink +pttl +pexpire +scan +time " +
-	"+zadd +zrem +zcard +zscore +zrange +zrangebyscore +zremrangebyrank +publish +subscribe +unsubscribe " +
+	"+zadd +zrem +zcard +zscore +zrange +zrangebyscore +zremrangebyrank +publish +subscribe " +
 	"+ping +select +asking +cluster|nodes +cluster|slots"
 
 // rights judges the error of opening a store, which tries each command.

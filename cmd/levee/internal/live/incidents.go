@@ -51,14 +51,14 @@ func (s *Show) incidents() []incident {
 	z, obstacle := s.size, s.stage.Obstacle()
 	opening := fmt.Sprintf("%d callers come at once, and each reads 5 of %d new products", z.Callers, z.Products/4)
 	return []incident{
-		{"hot-key", "Hot key expires", fmt.Sprintf("Three times, %d callers ask at once for a product that has just expired.", z.Callers), "", s.hotKey},
+		{"hot-key", "Hot key", fmt.Sprintf("Three times, %d callers ask at once for a product that has just expired.", z.Callers), "", s.hotKey},
 		{"mass-expiry", "Mass expiry", fmt.Sprintf("%d more products are cached together with a TTL of %v, and read all the while.", z.Products, z.Span/2), "", s.massExpiry},
 		{"redis-flushed", "Redis flushed", "Redis loses every key of both caches.", "", s.flush},
 		{"redis-frozen", "Redis frozen", fmt.Sprintf("Redis stops answering for %v.", z.Span), obstacle, func() error { return s.outage(s.link.Freeze) }},
 		{"redis-gone", "Redis gone", fmt.Sprintf("Redis drops every connection for %v.", z.Span), obstacle, func() error { return s.outage(s.link.Cut) }},
 		{"absent-ids", "Absent ids", fmt.Sprintf("%d more reads a second ask for ids that have no row. levee has a Bloom filter.", z.Rate), "", s.absentIDs},
 		{"flash-sale", "Flash sale", opening + ".", "", func() error { return s.flashSale(false) }},
-		{"flash-sale-warmed", "Flash sale, warmed", opening + ", which levee has preloaded with Warm.", "", func() error { return s.flashSale(true) }},
+		{"flash-sale-warmed", "Warmed sale", opening + ", which levee has preloaded with Warm.", "", func() error { return s.flashSale(true) }},
 	}
 }
 

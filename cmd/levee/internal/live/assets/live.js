@@ -25,7 +25,7 @@ const charts = [
 ];
 
 const figures = [
-  ["Requests", (side) => whole(side.requests)],
+  ["Reads finished", (side) => whole(side.requests)],
   ["Queries", (side) => whole(side.queries)],
   ["Keys in them", (side) => whole(side.keys_loaded)],
   ["Most at once", (side) => whole(side.peak_queries)],
