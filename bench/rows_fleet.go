@@ -60,10 +60,10 @@ func (b *bench) stampedes(ctx context.Context, s subject) (sample, error) {
 	}
 	runtime.GC()
 	o.queries.Store(0)
-	delays := []time.Duration{40, 45, 50, 55, 60}[:b.size(5)]
+	delays := []int64{40, 45, 50, 55, 60}[:b.size(5)]
 	var wait time.Duration
 	for i, ms := range delays {
-		delay.Store(int64(ms * time.Millisecond))
+		delay.Store(ms * int64(time.Millisecond))
 		took.Store(0)
 		waits, err := f.stampede(ctx, keyOf(int64(i+1)), 250)
 		if err != nil {

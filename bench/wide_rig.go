@@ -100,6 +100,7 @@ func (r *rig[K]) makeCaches(first, second *levee.Client) (err error) {
 	return err
 }
 
+//nolint:unparam // The signature is that of Options.LoadMany.
 func (r *rig[K]) loadMany(_ context.Context, keys []K) (map[K]blob, error) {
 	r.loads.Add(int64(len(keys)))
 	found := make(map[K]blob, len(keys))
