@@ -69,6 +69,7 @@ func run(ctx context.Context, c config) (err error) {
 		defer embedded.Close()
 		embedded.ClockTTL(true)
 		c.redis = "redis://" + embedded.Addr()
+		c.redisTimeout = max(c.redisTimeout, 2*time.Second) // its scripts are far slower than those of Redis
 	}
 
 	db, err := openDatabase(ctx, c.driver, c.dsn)
