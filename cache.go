@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,7 +43,11 @@ type Cache[K comparable, V any] struct {
 	queue    *gate.Queue[*flight[K, V]]
 	breaker  *gate.Breaker
 	loadTime atomic.Int64 // how long the latest loader call took
-	callers  sync.Pool    // of *caller[K, V]
+
+	callers  spares[caller[K, V]]
+	flights  spares[flight[K, V]]
+	readings spares[reading[K, V]]
+	entries  spares[entry[K, V]]
 
 	meters   meters
 	troubles rate.Sometimes // logs what would otherwise be a line a request

@@ -126,6 +126,7 @@ func (f *flight[K, V]) becomeLoad(found state) bool {
 	}
 	if other := f.shard.loads[f.id]; other != nil {
 		other.load.bare = found == dead && f.sound()
+		f.cache.meters.joined.Add(min(1, f.waiters.Len())) // the others were counted as they joined f
 		for w := range f.waiters.All() {
 			other.joinLoad(w)
 		}

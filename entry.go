@@ -55,7 +55,8 @@ func (e *entry[K, V]) claimRefresh(now mono.Time) bool {
 // decode makes an entry of a stored value, with its own copy of the content.
 func (f *flight[K, V]) decode(v *store.Value, now mono.Time) (e *entry[K, V], err error) {
 	c := f.cache
-	e = &entry[K, V]{key: f.key, id: f.id, life: lifeOf(v)}
+	e = c.entries.get()
+	e.key, e.id, e.life = f.key, f.id, lifeOf(v)
 	if v.FreshUntil == mono.Never && !c.endless.Load() { // by TTLFor
 		c.endless.Store(true)
 	}

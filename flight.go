@@ -77,6 +77,7 @@ type load[K comparable, V any] struct {
 	ticket   gate.Ticket[*flight[K, V]]
 	owner    *waiter[K, V] // the caller whose load this is; MaxWait is for the rest
 	queuedAt mono.Time
+	needed   bool // by some waiter other than a GetCached
 	urgent   bool
 	probe    bool // it may go ahead while the breaker is open
 	set      bool // it is a Set, and its result is known from the start
@@ -90,8 +91,10 @@ type load[K comparable, V any] struct {
 	outcome[K, V]
 }
 
-func (c *Cache[K, V]) newFlight(key K, id string) *flight[K, V] {
-	return &flight[K, V]{cache: c, shard: c.shardOf(id), key: key, id: id, budget: c.client.opts.RedisTimeout}
+func (c *Cache[K, V]) newFlight(s *shard[K, V], key K, id string) *flight[K, V] {
+	f := c.flights.get()
+	f.cache, f.shard, f.key, f.id, f.budget = c, s, key, id, c.client.opts.RedisTimeout
+	return f
 }
 
 func (f *flight[K, V]) startLoad() {
@@ -102,7 +105,7 @@ func (f *flight[K, V]) startLoad() {
 // steps collects the flights that have to move on, so that they can do so
 // together and after the shard's lock is released.
 type steps[K comparable, V any] struct {
-	reads []*flight[K, V]
+	reads *reading[K, V]
 	loads []*gate.Ticket[*flight[K, V]]
 }
 
@@ -110,7 +113,7 @@ func (c *Cache[K, V]) take(next *steps[K, V]) {
 	if len(next.loads) > 0 {
 		c.queue.Push(next.loads...)
 	}
-	if len(next.reads) > 0 {
+	if next.reads != nil {
 		c.readRedis(next.reads)
 	}
 }
@@ -135,6 +138,9 @@ func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
 	default:
 		c.boardRead(s, w, next)
 	}
+	if w.loader != nil && len(w.loader.ids) > 1 && cycle == noCycle && w.want&cachedOnly == 0 && w.flight != nil {
+		c.suspectCycle(w)
+	}
 }
 
 // boardRead puts a waiter on the flight that reads its key.
@@ -146,8 +152,8 @@ func (c *Cache[K, V]) boardRead(s *shard[K, V], w *waiter[K, V], next *steps[K, 
 		f.written, f = s.tick(), nil
 	}
 	if f == nil {
-		f = &flight[K, V]{cache: c, shard: s, key: w.key, id: w.id, budget: budget}
-		s.reads[w.id] = f
+		f = c.newFlight(s, w.key, w.id)
+		f.budget, s.reads[w.id] = budget, f
 		f.depart(next)
 	} else {
 		c.meters.joined.Add(1)
@@ -161,7 +167,7 @@ func (c *Cache[K, V]) refresh(key K, id string) {
 	s := c.shardOf(id)
 	s.Lock()
 	if s.reads[id] == nil && s.loads[id] == nil {
-		f := c.newFlight(key, id)
+		f := c.newFlight(s, key, id)
 		f.refresh, s.reads[id] = true, f
 		f.depart(&next)
 	}
@@ -174,7 +180,10 @@ func (c *Cache[K, V]) refresh(key K, id string) {
 // depart sends the flight to read Redis.
 func (f *flight[K, V]) depart(next *steps[K, V]) {
 	f.departed = f.shard.tick()
-	next.reads = append(next.reads, f)
+	if next.reads == nil {
+		next.reads = f.cache.readings.get()
+	}
+	next.reads.flights = append(next.reads.flights, f)
 }
 
 func (f *flight[K, V]) add(w *waiter[K, V]) {
@@ -200,6 +209,7 @@ func (f *flight[K, V]) joinLoad(w *waiter[K, V]) {
 // heed makes a load as pressing as a waiter needs it to be.
 func (f *flight[K, V]) heed(w *waiter[K, V]) {
 	l := f.load
+	l.needed = l.needed || w.want&cachedOnly == 0
 	l.check = l.check || w.want&spotCheck != 0
 	switch {
 	case l.stage == running:

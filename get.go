@@ -59,11 +59,12 @@ func (c *Cache[K, V]) GetCached(ctx context.Context, key K) (V, error) {
 func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 	e, hit := c.localHit(ctx, key)
 	a := c.read(ctx, key, e, hit, 0)
-	value, err := c.valueOf(a)
 	if a.entry == nil {
-		return Entry[V]{}, err
+		return Entry[V]{}, a.err
 	}
-	return Entry[V]{Value: value, Source: a.source, Age: max(0, c.clock.Now().Sub(a.entry.loadedAt)), Stale: a.stale}, err
+	age := max(0, c.clock.Now().Sub(a.entry.loadedAt))
+	value, err := c.valueOf(a)
+	return Entry[V]{Value: value, Source: a.source, Age: age, Stale: a.stale}, err
 }
 
 // GetMany returns the values of the keys that have a row. If some keys fail, it
@@ -82,23 +83,20 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		}
 	}
 	for keys := range slices.Chunk(keys, window) {
-		var waiters []waiter[K, V]
-		for i, key := range keys {
+		me := c.callers.get()
+		for _, key := range keys {
 			e, hit := c.localHit(ctx, key)
-			a, t := c.answerAtOnce(ctx, key, e, hit, 0)
-			if t.id == "" {
+			if a, t := c.answerAtOnce(ctx, key, e, hit, 0); t.id == "" {
 				collect(key, a)
-				continue
+			} else {
+				me.add(t)
 			}
-			if waiters == nil {
-				waiters = make([]waiter[K, V], 0, len(keys)-i)
-			}
-			waiters = append(waiters, waiter[K, V]{target: t})
 		}
-		c.fetch(ctx, waiters, newParty())
-		for i := range waiters {
-			collect(waiters[i].key, waiters[i].answer)
+		c.fetch(ctx, me)
+		for i := range me.waiters {
+			collect(me.waiters[i].key, me.waiters[i].answer)
 		}
+		c.release(me)
 	}
 	maps.DeleteFunc(failed, func(key K, _ error) bool { // asked for twice, and answered once
 		_, ok := values[key]
@@ -133,24 +131,12 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, e *entry[K, V], hit bool,
 	if t.id == "" {
 		return a
 	}
-	me, _ := c.callers.Get().(*caller[K, V])
-	if me == nil {
-		me = &caller[K, V]{party: newParty()}
-	}
-	me.waiters[0].target = t
-	c.fetch(ctx, me.waiters[:], me.party)
+	me := c.callers.get()
+	me.add(t)
+	c.fetch(ctx, me)
 	a = me.waiters[0].answer
-	if me.waiters[0].timers == nil { // a timer that has fired may still look at it
-		me.waiters[0] = waiter[K, V]{}
-		c.callers.Put(me)
-	}
+	c.release(me)
 	return a
-}
-
-// A caller is what a read of one key needs in order to wait, kept for reuse.
-type caller[K comparable, V any] struct {
-	waiters [1]waiter[K, V]
-	party   *party
 }
 
 // answerAtOnce takes the steps that need no I/O: the local tier, validation and
@@ -224,7 +210,11 @@ func (c *Cache[K, V]) valueOf(a answer[K, V]) (value V, err error) {
 		return value, a.err
 	case a.entry.absent:
 		return value, ErrNotFound
-	case c.shared || a.sole:
+	case a.sole:
+		value = a.entry.value
+		c.entries.recycle(a.entry)
+		return value, nil
+	case c.shared:
 		return a.entry.value, nil
 	}
 	return c.codec.Clone(a.entry.value), nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A read made under a loader's context is nested. It borrows the loader's slot,
@@ -109,10 +110,34 @@ func (ns *nests) stopAwaiting(l *loaderCall, id string) {
 	}
 }
 
+// cycleAfter is how long a merged loader waits for what may be waiting for it.
+const cycleAfter = 500 * time.Millisecond
+
+// suspectCycle breaks a merged cycle that runs through another instance, where
+// it cannot be seen. It needs the shard's lock.
+func (c *Cache[K, V]) suspectCycle(w *waiter[K, V]) {
+	c.after(w, cycleAfter, func() {
+		if l := w.flight.load; (l == nil || l.holder == "") && !c.client.nests.has(w.id) {
+			c.suspectCycle(w)
+			return
+		}
+		next := &steps[K, V]{}
+		c.loadApart(w, next)
+		c.client.tasks.Go(func() { c.take(next) })
+	})
+}
+
+// has reports whether the loader of an id has made a nested read.
+func (ns *nests) has(id string) bool {
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	return len(ns.calls[id]) > 0
+}
+
 // loadApart gives a waiter a load of its key alone, which nobody else can join
 // and nothing keeps. It needs the shard's lock.
 func (c *Cache[K, V]) loadApart(w *waiter[K, V], next *steps[K, V]) {
-	f := c.newFlight(w.key, w.id)
+	f := c.newFlight(c.shardOf(w.id), w.key, w.id)
 	f.startLoad()
 	f.joinLoad(w)
 	f.load.stage, f.load.probe, f.load.ticket.MaxBatch = queued, true, 1

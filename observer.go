@@ -46,7 +46,7 @@ type ReadInfo struct {
 func (c *Cache[K, V]) observeLoad(ctx context.Context, flights []*flight[K, V]) (context.Context, func(error)) {
 	observer, start := c.client.opts.Observer, c.clock.Now()
 	info := LoadInfo{Cache: c.space.name, Keys: len(flights)}
-	var parties []*party
+	var callers []*caller[K, V]
 	refreshes := 0
 	for _, f := range flights {
 		f.shard.Lock()
@@ -57,8 +57,8 @@ func (c *Cache[K, V]) observeLoad(ctx context.Context, flights []*flight[K, V]) 
 			if observer == nil || len(info.Callers) == maxObservedCallers {
 				break
 			}
-			if !slices.Contains(parties, w.party) {
-				parties, info.Callers = append(parties, w.party), append(info.Callers, w.ctx)
+			if !slices.Contains(callers, w.caller) {
+				callers, info.Callers = append(callers, w.caller), append(info.Callers, w.caller.ctx)
 			}
 		}
 		f.shard.Unlock()

@@ -18,7 +18,7 @@ type reading[K comparable, V any] struct {
 	cache   *Cache[K, V]
 	flights []*flight[K, V]
 	sentAt  mono.Time
-	lone    [1]store.Op // the Ops of a single flight
+	judged  int // of the flights
 }
 
 // A finding is what a read learned about one key.
@@ -32,13 +32,10 @@ type finding[K comparable, V any] struct {
 	since, verified mono.Time
 }
 
-func (c *Cache[K, V]) readRedis(flights []*flight[K, V]) {
-	r := &reading[K, V]{cache: c, flights: flights, sentAt: c.clock.Now()}
-	r.Ops, r.Deadline, r.Receiver = r.lone[:0], deadlineOf(flights, r.sentAt), r
-	if len(flights) > 1 {
-		r.Ops = make([]store.Op, 0, len(flights))
-	}
-	for _, f := range flights {
+func (c *Cache[K, V]) readRedis(r *reading[K, V]) {
+	r.cache, r.sentAt = c, c.clock.Now()
+	r.Deadline, r.Receiver = deadlineOf(r.flights, r.sentAt), r
+	for _, f := range r.flights {
 		op := store.Read(f.id)
 		if f.budget <= 0 || c.space.distrusts(f.id) {
 			op = store.Skip()
@@ -62,14 +59,15 @@ func (r *reading[K, V]) judge(aside bool) {
 		inSync error
 	)
 	now := c.clock.Now()
-	for len(r.flights) > 0 {
-		f, op := r.flights[0], &r.Ops[len(r.Ops)-len(r.flights)]
+	for ; r.judged < len(r.flights); r.judged++ {
+		f, op := r.flights[r.judged], &r.Ops[r.judged]
 		found := finding[K, V]{online: op.Err == nil, seen: op.Entry(), since: r.sentAt}
 		value, ok := found.seen.Value(c.codec.Shape(), now)
 		behind := found.online && c.behind(c.space.tags.View(), value.Stamp, now)
 		if !aside && (behind || found.seen.Size() > bigEntry) {
 			c.client.tasks.Go(func() { r.judge(true) })
-			break
+			c.take(&next)
+			return
 		}
 		if behind && !synced {
 			synced, inSync = true, c.space.tags.Sync().Wait(r.Deadline)
@@ -85,15 +83,34 @@ func (r *reading[K, V]) judge(aside bool) {
 		if c.space.distrusts(f.id) {
 			found = finding[K, V]{}
 		}
-		if r.flights = r.flights[1:]; aside {
+		if aside {
 			now = c.clock.Now()
 		}
 		f.shard.Lock()
 		f.spend(now.Sub(r.sentAt), found.online)
 		f.consider(&found, now, &next)
+		done := f.ended && f.load == nil
 		f.shard.Unlock()
+		if done {
+			c.flights.recycle(f)
+		}
 	}
 	c.take(&next)
+	r.release()
+}
+
+// release keeps a reading for reuse, unless the store may still have one of its
+// operations, which it can when that has timed out.
+func (r *reading[K, V]) release() {
+	for i := range r.Ops {
+		if r.Ops[i].Err != nil {
+			return
+		}
+	}
+	clear(r.Ops)
+	clear(r.flights)
+	r.Ops, r.flights, r.judged = r.Ops[:0], r.flights[:0], 0
+	r.cache.readings.put(r)
 }
 
 // spend charges a read to the flight's budget. Quick polls do not add up: it is

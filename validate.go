@@ -40,6 +40,12 @@ func resolve[T ~int | ~int64 | ~float64](c *checker, name string, option *T, uns
 	}
 }
 
+// resolveDuration is resolve, and also catches a bare number of nanoseconds.
+func resolveDuration(c *checker, name string, option *time.Duration, unset, off time.Duration) {
+	c.require(*option <= 0 || *option >= time.Millisecond, "%s is %v; it must be at least a millisecond", name, *option)
+	resolve(c, name, option, unset, off)
+}
+
 // resolve fills in the defaults.
 func (o *ClientOptions) resolve() error {
 	var c checker
@@ -47,16 +53,9 @@ func (o *ClientOptions) resolve() error {
 	c.require(!strings.ContainsAny(o.Prefix, `{}*?[]\#`), `Prefix %q has one of {}*?[]\#, which are special in keys`, o.Prefix)
 	resolve(&c, "MaxLoads", &o.MaxLoads, 32, math.MaxInt)
 	resolve(&c, "LoadsPerSecond", &o.LoadsPerSecond, 0, 0)
-	resolve(&c, "QueueTimeout", &o.QueueTimeout, 2*time.Second, Forever)
-	resolve(&c, "RedisTimeout", &o.RedisTimeout, 250*time.Millisecond, Forever)
-	c.milliseconds("QueueTimeout", o.QueueTimeout)
-	c.milliseconds("RedisTimeout", o.RedisTimeout)
+	resolveDuration(&c, "QueueTimeout", &o.QueueTimeout, 2*time.Second, Forever)
+	resolveDuration(&c, "RedisTimeout", &o.RedisTimeout, 250*time.Millisecond, Forever)
 	return c.err()
-}
-
-// milliseconds catches a bare number where a duration was meant.
-func (c *checker) milliseconds(name string, d time.Duration) {
-	c.require(d <= 0 || d >= time.Millisecond, "%s is %v; it must be at least a millisecond", name, d)
 }
 
 // resolve fills in the defaults, given the client's resolved MaxLoads.
@@ -67,11 +66,9 @@ func (o *Options[K, V]) resolve(clientLoads int) error {
 	o.Bloom.resolve(&c)
 
 	resolve(&c, "Local.MaxBytes", &o.Local.MaxBytes, defaultLocalBytes, 0)
-	resolve(&c, "Local.MaxAge", &o.Local.MaxAge, 10*time.Second, Forever)
-	resolve(&c, "ReplicaLag", &o.ReplicaLag, 0, 0)
+	resolveDuration(&c, "Local.MaxAge", &o.Local.MaxAge, 10*time.Second, Forever)
+	resolveDuration(&c, "ReplicaLag", &o.ReplicaLag, 0, 0)
 	resolve(&c, "MaxValueBytes", &o.MaxValueBytes, 8<<20, maxRedisString)
-	c.milliseconds("Local.MaxAge", o.Local.MaxAge)
-	c.milliseconds("ReplicaLag", o.ReplicaLag)
 	c.require(o.ReplicaLag != Forever, "ReplicaLag cannot be Forever")
 	c.require(o.MaxValueBytes <= maxRedisString, "MaxValueBytes is %d; the most is %d", o.MaxValueBytes, maxRedisString)
 	return c.err()
@@ -88,10 +85,9 @@ func (o *Options[K, V]) resolveLoading(c *checker, clientLoads int) {
 	}
 	resolve(c, "MaxLoads", &o.MaxLoads, clientLoads, clientLoads)
 	resolve(c, "KeyLoadsPerSecond", &o.KeyLoadsPerSecond, 20, 0)
-	resolve(c, "LoadTimeout", &o.LoadTimeout, 10*time.Second, Forever)
-	c.milliseconds("LoadTimeout", o.LoadTimeout)
+	resolveDuration(c, "LoadTimeout", &o.LoadTimeout, 10*time.Second, Forever)
 	if o.MaxWait != NoWait {
-		resolve(c, "MaxWait", &o.MaxWait, Forever, Forever)
+		resolveDuration(c, "MaxWait", &o.MaxWait, Forever, Forever)
 	}
 }
 
@@ -105,16 +101,16 @@ func (o *Options[K, V]) resolveExpiry(c *checker) {
 	c.require(o.OnExpiry <= RefreshInBackground, "OnExpiry is %d, which is not a mode", o.OnExpiry)
 	if o.OnExpiry == Wait {
 		c.require(o.StaleFor <= 0, "StaleFor needs OnExpiry to be RefreshInline or RefreshInBackground")
-		resolve(c, "StaleFor", &o.StaleFor, 0, 0)
+		resolveDuration(c, "StaleFor", &o.StaleFor, 0, 0)
 	} else {
 		c.require(o.StaleFor != Off, "StaleFor is Off, so OnExpiry has no old value to serve; use Wait")
-		resolve(c, "StaleFor", &o.StaleFor, o.TTL, 0)
+		resolveDuration(c, "StaleFor", &o.StaleFor, o.TTL, 0)
 	}
-	resolve(c, "StaleIfError", &o.StaleIfError, 0, 0)
+	resolveDuration(c, "StaleIfError", &o.StaleIfError, 0, 0)
 	c.require(o.SoftTimeout <= 0 || o.StaleIfError > 0, "SoftTimeout needs StaleIfError")
-	resolve(c, "SoftTimeout", &o.SoftTimeout, Forever, Forever)
+	resolveDuration(c, "SoftTimeout", &o.SoftTimeout, Forever, Forever)
 	c.require(o.SoftTimeout == Forever || o.SoftTimeout < o.LoadTimeout, "SoftTimeout is %v; it must be below LoadTimeout", o.SoftTimeout)
-	resolve(c, "NotFoundTTL", &o.NotFoundTTL, min(o.TTL, 30*time.Second), 0)
+	resolveDuration(c, "NotFoundTTL", &o.NotFoundTTL, min(o.TTL, 30*time.Second), 0)
 	c.require(o.NotFoundTTL != Forever, "NotFoundTTL cannot be Forever: absent keys would fill Redis")
 }
 
@@ -124,7 +120,6 @@ func (o *BloomOptions[K]) resolve(c *checker) {
 	o.FalsePositiveRate = cmp.Or(o.FalsePositiveRate, 0.001)
 	c.require(o.FalsePositiveRate >= 1e-9 && o.FalsePositiveRate <= 0.5,
 		"Bloom.FalsePositiveRate is %v; it must be from 1e-9 to 0.5", o.FalsePositiveRate)
-	resolve(c, "Bloom.RebuildEvery", &o.RebuildEvery, time.Hour, Forever)
+	resolveDuration(c, "Bloom.RebuildEvery", &o.RebuildEvery, time.Hour, Forever)
 	resolve(c, "Bloom.ChecksPerSecond", &o.ChecksPerSecond, 10, 0)
-	c.milliseconds("Bloom.RebuildEvery", o.RebuildEvery)
 }

@@ -3,6 +3,7 @@ package levee
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,8 +45,7 @@ type answer[K comparable, V any] struct {
 type waiter[K comparable, V any] struct {
 	target[K]
 	answer[K, V]
-	ctx    context.Context // for the Observer
-	party  *party
+	caller *caller[K, V]
 	flight *flight[K, V] // nil once it is answered
 	place  list.Node[*waiter[K, V]]
 	// ticket orders its arrival among what happens in the shard.
@@ -66,21 +66,39 @@ type waiter[K comparable, V any] struct {
 	detours uint8
 }
 
-// A party is the waiters of one call.
-type party struct {
+// A caller is one call, with a waiter for each key that it has to wait for.
+type caller[K comparable, V any] struct {
+	ctx     context.Context // for the Observer
+	waiters []waiter[K, V]
 	pending atomic.Int32
 	done    chan struct{}
 }
 
-func newParty() *party { return &party{done: make(chan struct{}, 1)} }
+func (me *caller[K, V]) add(t target[K]) {
+	me.waiters = slices.Grow(me.waiters, 1)[:len(me.waiters)+1]
+	me.waiters[len(me.waiters)-1].target = t
+}
 
-// fetch puts waiters on flights, and returns when each has its answer.
-func (c *Cache[K, V]) fetch(ctx context.Context, waiters []waiter[K, V], p *party) {
+// release keeps a caller for reuse, unless a timer may still look at it.
+func (c *Cache[K, V]) release(me *caller[K, V]) {
+	for i := range me.waiters {
+		if me.waiters[i].timers != nil {
+			return
+		}
+	}
+	clear(me.waiters)
+	me.ctx, me.waiters = nil, me.waiters[:0]
+	c.callers.put(me)
+}
+
+// fetch puts a caller's waiters on flights, and returns when each has its answer.
+func (c *Cache[K, V]) fetch(ctx context.Context, me *caller[K, V]) {
+	waiters := me.waiters
 	if len(waiters) == 0 {
 		return
 	}
 	if ctx.Err() == nil && !c.client.closed() {
-		c.wait(ctx, waiters, p)
+		c.wait(ctx, me)
 	} else {
 		for i := range waiters {
 			waiters[i].err = cmp.Or(context.Cause(c.client.ctx), ctx.Err())
@@ -91,28 +109,32 @@ func (c *Cache[K, V]) fetch(ctx context.Context, waiters []waiter[K, V], p *part
 	}
 }
 
-func (c *Cache[K, V]) wait(ctx context.Context, waiters []waiter[K, V], p *party) {
+func (c *Cache[K, V]) wait(ctx context.Context, me *caller[K, V]) {
+	waiters := me.waiters
+	if me.ctx = ctx; me.done == nil {
+		me.done = make(chan struct{}, 1)
+	}
 	if loader := waiters[0].loader; loader != nil {
 		loader.slot.Idle(1)
 		defer loader.slot.Idle(-1)
 	}
-	p.pending.Store(int32(len(waiters)))
+	me.pending.Store(int32(len(waiters)))
 	var next steps[K, V]
 	for i := range waiters {
 		w := &waiters[i]
-		w.ctx, w.party, w.place.Value = ctx, p, w
+		w.caller, w.place.Value = me, w
 		w.strict = c.local == nil || w.loader != nil && !c.client.alone
 		c.board(w, &next)
 	}
 	c.take(&next)
 
 	select {
-	case <-p.done:
+	case <-me.done:
 	case <-ctx.Done():
 		for i := range waiters {
 			c.withdraw(&waiters[i], ctx.Err())
 		}
-		<-p.done
+		<-me.done
 	}
 	for i := range waiters {
 		c.client.nests.stopAwaiting(waiters[i].loader, waiters[i].id)
@@ -137,8 +159,8 @@ func (w *waiter[K, V]) settle(a answer[K, V]) {
 		t.Stop()
 	}
 	w.answer = a
-	if p := w.party; p.pending.Add(-1) == 0 {
-		p.done <- struct{}{}
+	if me := w.caller; me.pending.Add(-1) == 0 {
+		me.done <- struct{}{}
 	}
 }
 

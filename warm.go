@@ -173,12 +173,14 @@ func (w *warmUp[K, V]) run(ctx context.Context, keys []K) error {
 // the replica has caught up, those whose values will not be kept.
 func (w *warmUp[K, V]) fetch(ctx context.Context, targets []target[K], caughtUp mono.Time) (again []target[K]) {
 	now := w.cache.clock.Now()
-	waiters := make([]waiter[K, V], len(targets))
-	for i, t := range targets {
+	me := w.cache.callers.get()
+	defer w.cache.release(me)
+	for _, t := range targets {
 		t.arrivedAt, t.freshAt = now, now.Add(w.freshFor)
-		waiters[i].target = t
+		me.add(t)
 	}
-	w.cache.fetch(ctx, waiters, newParty())
+	w.cache.fetch(ctx, me)
+	waiters := me.waiters
 	for i := range waiters {
 		switch err := waiters[i].err; {
 		case err != nil && ctx.Err() != nil:

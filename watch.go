@@ -65,7 +65,7 @@ func (f *flight[K, V]) proceed(found *finding[K, V], now mono.Time, next *steps[
 			l.impatient = true
 		}
 	}
-	if holder != "" && !l.impatient {
+	if holder != "" && !(l.impatient && l.needed) {
 		f.awaitLease(holder != waitedFor, now)
 		return
 	}

@@ -46,7 +46,8 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	if err != nil {
 		return err
 	}
-	f := c.newFlight(key, string(text))
+	id := string(text)
+	f := c.newFlight(c.shardOf(id), key, id)
 	f.startLoad()
 	l := f.load
 	l.began, l.set = c.clock.Now(), true

@@ -107,6 +107,9 @@ func (b *Breaker) Admit(key string, now mono.Time) (v Verdict) {
 	if suspect {
 		v.MaxBatch = h.maxBatch
 	}
+	if h.abandoned > 0 { // a second call that hangs would leave all its keys stuck
+		v.MaxBatch = 1
+	}
 	switch {
 	case h.abandoned >= maxCalls:
 		v.Err = ErrStuck
@@ -223,9 +226,6 @@ func (b *Breaker) Failed(keys []string, err error) {
 		}
 		if len(keys) == 1 {
 			next.count++
-		}
-		if h.abandoned > 0 { // a second call that hangs would leave all its keys stuck
-			next.maxBatch = 1
 		}
 		h.failure = next
 	})

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"sync"
@@ -35,41 +36,64 @@ func top(list []Ranked) []Ranked {
 // Hot finds the keys that are read most, from samples and in fixed memory. It
 // is the Misra-Gries summary, over this window and the one before.
 type Hot struct {
-	mu             sync.Mutex
-	since          mono.Time // the start of the current window
-	current, prior []Ranked
+	mu      sync.Mutex
+	since   mono.Time // the start of the current window
+	current [hotCandidates]candidate
+	prior   []Ranked
 }
 
-// Sample counts one sampled read. The key is copied only if it is kept.
+// A candidate is free when it has no samples. Its buffer is used again.
+type candidate struct {
+	key     []byte
+	samples int
+}
+
+// Sample counts one sampled read.
 func (h *Hot) Sample(key []byte, now mono.Time) {
 	if !h.mu.TryLock() {
 		return // a reader never waits for statistics
 	}
 	defer h.mu.Unlock()
 	h.roll(now)
+	var free *candidate
 	for i := range h.current {
-		if h.current[i].Key == string(key) {
-			h.current[i].Figure++
+		if c := &h.current[i]; c.samples == 0 {
+			free = c
+		} else if bytes.Equal(c.key, key) {
+			c.samples++
 			return
 		}
 	}
-	if len(h.current) < hotCandidates {
-		h.current = append(h.current, Ranked{Key: string(key), Figure: 1})
+	if free != nil {
+		free.key, free.samples = append(free.key[:0], key...), 1
 		return
 	}
 	for i := range h.current {
-		h.current[i].Figure--
+		h.current[i].samples--
 	}
-	h.current = slices.DeleteFunc(h.current, func(r Ranked) bool { return r.Figure == 0 })
 }
 
 func (h *Hot) roll(now mono.Time) {
 	switch age := now.Sub(h.since); {
 	case age >= 2*hotWindow:
-		h.since, h.prior, h.current = now, nil, nil
+		h.since, h.prior = now, nil
 	case age >= hotWindow:
-		h.since, h.prior, h.current = h.since.Add(hotWindow), h.current, nil
+		h.since, h.prior = h.since.Add(hotWindow), h.ranked()
+	default:
+		return
 	}
+	for i := range h.current {
+		h.current[i].samples = 0
+	}
+}
+
+func (h *Hot) ranked() (list []Ranked) {
+	for _, c := range h.current {
+		if c.samples > 1 { // a single sample is chance
+			list = append(list, Ranked{Key: string(c.key), Figure: float64(c.samples)})
+		}
+	}
+	return list
 }
 
 // Top returns the hottest keys with their reads a second.
@@ -82,14 +106,12 @@ func (h *Hot) Top(now mono.Time) []Ranked {
 		span += hotWindow
 	}
 	samples := map[string]float64{}
-	for _, r := range slices.Concat(h.prior, h.current) {
+	for _, r := range slices.Concat(h.prior, h.ranked()) {
 		samples[r.Key] += r.Figure
 	}
 	var list []Ranked
 	for key, n := range samples {
-		if n > 1 { // a single sample is chance
-			list = append(list, Ranked{Key: key, Figure: n * SampleEvery / max(span, time.Second).Seconds()})
-		}
+		list = append(list, Ranked{Key: key, Figure: n * SampleEvery / max(span, time.Second).Seconds()})
 	}
 	return top(list)
 }
@@ -103,8 +125,8 @@ type Big struct {
 }
 
 // Observe notes the size of a key's value.
-func (b *Big) Observe(key string, bytes int, now mono.Time) {
-	if int64(bytes) <= b.least.Load() && int64(now) < b.resetAt.Load() {
+func (b *Big) Observe(key string, size int, now mono.Time) {
+	if int64(size) <= b.least.Load() && int64(now) < b.resetAt.Load() {
 		return
 	}
 	b.mu.Lock()
@@ -114,11 +136,11 @@ func (b *Big) Observe(key string, bytes int, now mono.Time) {
 		b.least.Store(0)
 		b.resetAt.Store(int64(now.Add(bigLife)))
 	}
-	if slices.Contains(b.list, Ranked{Key: key, Figure: float64(bytes)}) {
+	if slices.Contains(b.list, Ranked{Key: key, Figure: float64(size)}) {
 		return
 	}
 	b.list = slices.DeleteFunc(b.list, func(r Ranked) bool { return r.Key == key })
-	if b.list = top(append(b.list, Ranked{Key: key, Figure: float64(bytes)})); len(b.list) == TopSize {
+	if b.list = top(append(b.list, Ranked{Key: key, Figure: float64(size)})); len(b.list) == TopSize {
 		b.least.Store(int64(b.list[TopSize-1].Figure))
 	}
 }

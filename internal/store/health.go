@@ -110,7 +110,7 @@ func (n *node) markDown(cause error) {
 	}
 	n.mu.Unlock()
 	fail(waiting, ErrUnavailable)
-	if news {
+	if news && (n.store.started.Load() || !isRefusal(cause)) { // Open returns those
 		n.store.Logger.Warn("levee: Redis is down; serving without it", "node", n.addr, "error", cause)
 	}
 }

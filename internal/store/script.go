@@ -33,9 +33,13 @@ const (
 	kindProbe
 	kindCheck
 	kindScan
+	kindPublish
 	kindRead
 	kinds
 )
+
+// events are what the scripts of some kinds publish, for all their keys.
+var events = [kinds]Event{kindDrop: Dropped, kindStale: MarkedStale}
 
 var scripts = [kinds]script{
 	kindJournal: loadScript("journal", false),
@@ -49,6 +53,7 @@ var scripts = [kinds]script{
 	kindProbe:   loadScript("probe", false),
 	kindCheck:   loadScript("check", false),
 	kindScan:    loadScript("scan", false),
+	kindPublish: loadScript("publish", false),
 	kindRead:    {combines: true},
 }
 

@@ -53,6 +53,7 @@ type Store struct {
 	topology sync.WaitGroup
 	workers  *tasks.Group
 
+	started    atomic.Bool
 	subscribed atomic.Bool
 	probedAt   atomic.Int64 // when the latest probe that succeeded was sent
 	roundTrips atomic.Uint64
@@ -76,6 +77,7 @@ func Open(c conn.Conn, cfg Config) (*Store, error) {
 		s.Close()
 		return nil, err
 	}
+	s.started.Store(true)
 	if err != nil && len(s.routes.Load().nodes) == 0 {
 		s.Logger.Warn("levee: Redis cannot be reached; starting without it", "error", err)
 	}

@@ -10,8 +10,12 @@ import (
 	"github.com/leveecache/levee/internal/mono"
 )
 
-// maxCommandKeys keeps a single command from holding Redis up.
-const maxCommandKeys = 256
+const (
+	// maxCommandKeys keeps a single command from holding Redis up.
+	maxCommandKeys = 256
+	// manyEvents is how many are worth another round trip to send as one.
+	manyEvents = 16
+)
 
 // A trip is one pipeline to one node.
 type trip struct {
@@ -54,13 +58,54 @@ func (t *trip) run(s *Store) {
 		t.cmds = append(t.cmds, s.command(rest[:count]))
 		rest = rest[count:]
 	}
+	quiet := t.silence()
 	t.replies = s.conn.Do(t.ctx, t.cmds)
 	t.resendUnknownScripts(s)
+	for k, cmds := range quiet {
+		t.publish(s, events[k], cmds)
+	}
 
 	s.roundTrips.Add(1)
-	for _, reply := range t.replies {
+	for i, reply := range t.replies {
 		if reply.Err != nil {
 			s.noteError(reply.Err)
+			if t.ctx.Err() != nil { // callers would take it for their own context's
+				t.replies[i].Err = ErrTimeout
+			}
+		}
+	}
+}
+
+// silence takes the channel from commands that would each publish an event, if
+// they are many: on a Cluster every message goes to every node. It returns
+// their places, by kind.
+func (t *trip) silence() (quiet map[kind][]int) {
+	if len(t.cmds) < manyEvents || len(t.cmds) != len(t.ops) {
+		return nil
+	}
+	for i, op := range t.ops {
+		if events[op.kind] != "" && i+manyEvents <= len(t.ops) && t.ops[i+manyEvents-1].kind == op.kind || len(quiet[op.kind]) > 0 {
+			if quiet == nil {
+				quiet = map[kind][]int{}
+			}
+			quiet[op.kind] = append(quiet[op.kind], i)
+			t.cmds[i].Args[t.cmds[i].FirstKey+1] = ""
+		}
+	}
+	return quiet
+}
+
+// publish sends one event for silenced commands. They fail if it does.
+func (t *trip) publish(s *Store, event Event, places []int) {
+	keys := make([]string, len(places))
+	for i, at := range places {
+		keys[i] = t.ops[at].key
+	}
+	cmd := s.command([]*Op{{kind: kindPublish, key: keys[0], args: append([]string{string(event)}, keys...)}})
+	cmd.Args[0], cmd.Args[1] = "EVAL", scripts[kindPublish].source
+	if err := s.conn.Do(t.ctx, []conn.Command{cmd})[0].Err; err != nil {
+		for _, at := range places {
+			t.replies[at].Err = err
 		}
 	}
 }

@@ -1,13 +1,16 @@
 -- Put in front of every script. There is no shebang, because a full Redis
 -- refuses a script that has one.
 --
--- ARGV[1]  the channel of events
+-- ARGV[1]  the channel of events, or nothing if the caller will publish
 -- ARGV[2]  the id of the sending instance
 -- ARGV[3]  the length of a lease, in milliseconds
 -- A script's own arguments follow. Offsets into an entry are those of entry.go.
 local channel, sender, lease, first = ARGV[1], ARGV[2], ARGV[3], 4
 
 local function publish(verb, keys)
+  if channel == '' then
+    return
+  end
   local message = { verb .. ' ' .. sender .. ' ' }
   for i = 1, #keys do
     message[i + 1] = #keys[i] .. ':' .. keys[i]
