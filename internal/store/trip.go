@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,31 +23,33 @@ type trip struct {
 	ctx     context.Context
 	sentAt  mono.Time
 	ops     []*Op // by kind; each command serves the next cmds[i].Keys of them
+	counts  [kinds]int
+	cluster bool
 	cmds    []conn.Command
 	replies []conn.Reply
 }
 
 func newTrip(ctx context.Context, queue []*Op, now mono.Time) *trip {
-	var next [kinds + 1]int
+	t := &trip{ctx: ctx, sentAt: now, ops: make([]*Op, len(queue))}
 	for _, op := range queue {
-		next[op.kind+1]++
+		t.counts[op.kind]++
 	}
-	for k := range kinds {
-		next[k+1] += next[k]
+	var next [kinds]int
+	for k := range kinds - 1 {
+		next[k+1] = next[k] + t.counts[k]
 	}
-	ops := make([]*Op, len(queue))
 	for _, op := range queue {
-		ops[next[op.kind]] = op
+		t.ops[next[op.kind]] = op
 		next[op.kind]++
 	}
-	return &trip{ctx: ctx, sentAt: now, ops: ops}
+	return t
 }
 
 func (t *trip) run(s *Store) {
 	// On a Cluster a command has one key. Keys seldom share a slot, and those
 	// that do are refused together while the slot is moving.
 	limit := maxCommandKeys
-	if s.routes.Load().cluster() {
+	if t.cluster = s.Cluster(); t.cluster {
 		limit = 1
 		t.cmds = make([]conn.Command, 0, len(t.ops))
 	}
@@ -55,14 +58,15 @@ func (t *trip) run(s *Store) {
 		for scripts[rest[0].kind].combines && count < min(len(rest), limit) && rest[count].kind == rest[0].kind {
 			count++
 		}
-		t.cmds = append(t.cmds, s.command(rest[:count]))
+		t.cmds = append(t.cmds, s.command(rest[:count], t.publishesOnce(rest[0].kind)))
 		rest = rest[count:]
 	}
-	quiet := t.silence()
 	t.replies = s.conn.Do(t.ctx, t.cmds)
 	t.resendUnknownScripts(s)
-	for k, cmds := range quiet {
-		t.publish(s, events[k], cmds)
+	for _, k := range [...]kind{kindDrop, kindStale} {
+		if t.publishesOnce(k) {
+			t.publish(s, k)
+		}
 	}
 
 	s.roundTrips.Add(1)
@@ -76,42 +80,36 @@ func (t *trip) run(s *Store) {
 	}
 }
 
-// silence takes the channel from commands that would each publish an event, if
-// they are many: on a Cluster every message goes to every node. It returns
-// their places, by kind.
-func (t *trip) silence() (quiet map[kind][]int) {
-	if len(t.cmds) < manyEvents || len(t.cmds) != len(t.ops) {
-		return nil
-	}
-	for i, op := range t.ops {
-		if events[op.kind] != "" && i+manyEvents <= len(t.ops) && t.ops[i+manyEvents-1].kind == op.kind || len(quiet[op.kind]) > 0 {
-			if quiet == nil {
-				quiet = map[kind][]int{}
-			}
-			quiet[op.kind] = append(quiet[op.kind], i)
-			t.cmds[i].Args[t.cmds[i].FirstKey+1] = ""
-		}
-	}
-	return quiet
+// publishesOnce reports whether the commands of a kind leave their events to one
+// message after them. On a Cluster every message goes to every node.
+func (t *trip) publishesOnce(k kind) bool {
+	return t.cluster && events[k] != "" && t.counts[k] >= manyEvents
 }
 
-// publish sends one event for silenced commands. They fail if it does.
-func (t *trip) publish(s *Store, event Event, places []int) {
-	keys := make([]string, len(places))
-	for i, at := range places {
-		keys[i] = t.ops[at].key
+// publish sends that message. If it fails, so do those commands.
+func (t *trip) publish(s *Store, k kind) {
+	first := slices.IndexFunc(t.ops, func(op *Op) bool { return op.kind == k })
+	args := []string{string(events[k])}
+	for _, op := range t.ops[first : first+t.counts[k]] {
+		args = append(args, op.key)
 	}
-	cmd := s.command([]*Op{{kind: kindPublish, key: keys[0], args: append([]string{string(event)}, keys...)}})
-	cmd.Args[0], cmd.Args[1] = "EVAL", scripts[kindPublish].source
-	if err := s.conn.Do(t.ctx, []conn.Command{cmd})[0].Err; err != nil {
-		for _, at := range places {
-			t.replies[at].Err = err
+	cmd := s.command([]*Op{{kind: kindPublish, key: args[1], args: args}}, false)
+	if err := s.conn.Do(t.ctx, []conn.Command{withSource(cmd, kindPublish)})[0].Err; err != nil {
+		for i := range t.counts[k] {
+			t.replies[first+i].Err = err
 		}
 	}
 }
 
-// command makes one command of operations of one kind.
-func (s *Store) command(ops []*Op) conn.Command {
+// withSource turns an EVALSHA into an EVAL.
+func withSource(cmd conn.Command, k kind) conn.Command {
+	cmd.Args = append([]string{"EVAL", scripts[k].source}, cmd.Args[2:]...)
+	return cmd
+}
+
+// command makes one command of operations of one kind. If quiet, it publishes
+// no event.
+func (s *Store) command(ops []*Op, quiet bool) conn.Command {
 	var args []string
 	if ops[0].kind == kindRead {
 		args = append(make([]string, 0, 1+len(ops)), "MGET")
@@ -124,7 +122,9 @@ func (s *Store) command(ops []*Op) conn.Command {
 		args = append(args, op.key)
 	}
 	if ops[0].kind != kindRead {
-		args = append(args, s.commonArgs...)
+		if args = append(args, s.commonArgs...); quiet {
+			args[firstKey+len(ops)] = ""
+		}
 		for _, op := range ops {
 			args = append(args, op.args...)
 		}
@@ -148,8 +148,7 @@ func (t *trip) resendUnknownScripts(s *Store) {
 			continue
 		}
 		if !sent[k] {
-			sent[k] = true
-			cmd.Args = append([]string{"EVAL", scripts[k].source}, cmd.Args[2:]...)
+			sent[k], cmd = true, withSource(cmd, k)
 		}
 		cmds, places = append(cmds, cmd), append(places, i)
 	}
