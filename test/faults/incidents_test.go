@@ -211,9 +211,9 @@ func sentinelReplacesMaster(tb testing.TB) (*traffic, func()) {
 	return tr, func() {
 		master, err := sentinel.Failover()
 		must(tb, err)
-		fleettest.Eventually(tb, "every instance listens to the new master", func() bool {
+		tr.moved = func() bool {
 			reply, err := master.List("PUBSUB", "NUMSUB", tr.prefix+":events")
 			return err == nil && reply[1] == fmt.Sprint(instances)
-		})
+		}
 	}
 }

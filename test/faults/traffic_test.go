@@ -66,7 +66,8 @@ type traffic struct {
 	instances [instances]*instance
 	// rollsBack says that Redis may lose confirmed writes.
 	rollsBack bool
-	stop      func()
+	// moved, unless nil, reports that every instance has left a replaced master.
+	moved func() bool
 }
 
 // startTraffic gives each instance one of the URLs, or else the last.
@@ -100,8 +101,7 @@ func startTraffic(tb testing.TB, rollsBack bool, urls ...string) *traffic {
 		}
 		every(50*time.Millisecond, func() { tr.write(in) })
 	}
-	tr.stop = func() { cancel(); callers.Wait() }
-	tb.Cleanup(tr.stop)
+	tb.Cleanup(func() { cancel(); callers.Wait() })
 	return tr
 }
 
@@ -179,6 +179,9 @@ func (in *instance) degraded() bool { return in.client.Stats().Degraded }
 // and has found a value in Redis since the call.
 func (tr *traffic) awaitRedisInUse() {
 	tr.tb.Helper()
+	if tr.moved != nil {
+		fleettest.Eventually(tr.tb, "every instance listens to the new master", tr.moved)
+	}
 	before := map[*instance]uint64{}
 	for _, in := range tr.instances {
 		before[in] = in.rows.Stats().RedisHits
