@@ -255,31 +255,27 @@ func TestClearSweepsWhatRedisWouldKeepForEver(t *testing.T) {
 
 func BenchmarkLocalHit(b *testing.B) {
 	const rows = 1024
-	run := func(tags func(int64, int64) []string, churn bool) func(*testing.B) {
-		return func(b *testing.B) {
-			c := fleettest.Caches(sites.Standalone(b).Fleet(b), 1, levee.Options[int64, int64]{LoadMany: fleettest.Squares, Tags: tags})[0]
-			ctx := b.Context()
-			_, err := c.GetMany(ctx, fleettest.SequenceIDs(0, rows))
-			must(b, err)
-			if churn {
-				go func() {
-					for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-						_ = c.InvalidateTags(ctx, "another") // the client may have closed
-					}
-				}()
-			}
-			b.ReportAllocs()
-			for id := int64(0); b.Loop(); id++ {
-				if _, err := c.Get(ctx, id&(rows-1)); err != nil {
-					b.Fatal(err)
-				}
+	ctx := b.Context()
+	hits := func(tags func(int64, int64) []string) (*levee.Cache[int64, int64], func(int64)) {
+		c := fleettest.Caches(sites.Standalone(b).Fleet(b), 1, levee.Options[int64, int64]{LoadMany: fleettest.Squares, Tags: tags})[0]
+		_, err := c.GetMany(ctx, fleettest.SequenceIDs(0, rows))
+		must(b, err)
+		return c, func(n int64) {
+			if _, err := c.Get(ctx, n&(rows-1)); err != nil {
+				b.Fatal(err)
 			}
 		}
 	}
 	three := func(id, _ int64) []string {
 		return []string{"all", fmt.Sprint("tenant:", id%10), fmt.Sprint("row:", id)}
 	}
-	b.Run("untagged", run(nil, false))
-	b.Run("tagged", run(three, false))
-	b.Run("tagged while other tags are written", run(three, true))
+	_, untagged := hits(nil)
+	_, tagged := hits(three)
+	busy, amidWrites := hits(three)
+	go func() {
+		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+			_ = busy.InvalidateTags(ctx, "another") // the client may have closed
+		}
+	}()
+	fleettest.TimeInTurns(b, map[string]func(int64){"untagged": untagged, "tagged": tagged, "amid-writes": amidWrites})
 }

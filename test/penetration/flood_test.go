@@ -205,25 +205,25 @@ func BenchmarkRejection(b *testing.B) {
 			return id, nil
 		},
 		Bloom: levee.BloomOptions[int64]{Keys: keysOf(rows, same)},
+		Local: levee.LocalOptions{MaxAge: time.Hour},
 	})[0]
 	awaitFilter(b, c)
-	// The first round caches the real rows, and the filter's false positives.
-	read := func(first, count int64, want error) func(*testing.B) {
-		return func(b *testing.B) {
+	for _, keys := range []int64{1 << 10, 1 << 16} {
+		b.Run(strconv.FormatInt(keys, 10)+" keys", func(b *testing.B) {
 			ctx := b.Context()
-			for i := range count {
-				_, _ = c.Get(ctx, first+i)
-			}
-			b.ReportAllocs()
-			for i := int64(0); b.Loop(); i++ {
-				if _, err := c.Get(ctx, first+i&(count-1)); err != want { //nolint:errorlint // errors.Is would be timed too
-					b.Fatal(err)
+			read := func(first int64, want error) func(int64) {
+				for n := range keys { // caches the real rows, and the filter's false positives
+					_, _ = c.Get(ctx, first+n)
+				}
+				return func(n int64) {
+					if _, err := c.Get(ctx, first+n&(keys-1)); err != want { //nolint:errorlint // errors.Is would be timed too
+						b.Fatal(err)
+					}
 				}
 			}
-		}
+			fleettest.TimeInTurns(b, map[string]func(int64){"hit": read(0, nil), "rejection": read(rows, levee.ErrNotFound)})
+		})
 	}
-	b.Run("local hit", read(0, 1<<10, nil))
-	b.Run("rejection", read(rows, 1<<17, levee.ErrNotFound))
 }
 
 func TestBadKeysAreRefusedBeforeAnyIO(t *testing.T) {

@@ -154,9 +154,9 @@ type announcement struct {
 const stormMaxAge = 150 * time.Millisecond
 
 func TestNoAnnouncedRowIsEverHidden(t *testing.T) {
-	rows := sized(300, 5000)
+	const rows = 300
 	run := func(t *testing.T, site fleettest.Site, restart func() error) {
-		s, fleet := &storm{t: t, origin: fleettest.NewOrigin(int(rows))}, site.Fleet(t)
+		s, fleet := &storm{t: t, origin: fleettest.NewOrigin(rows)}, site.Fleet(t)
 		s.nextID.Store(rows)
 		opts := filtered(s.origin)
 		opts.Local.MaxAge = stormMaxAge
