@@ -99,7 +99,8 @@ func checkLeaks(t *testing.T) (watch func()) {
 				return
 			}
 			if time.Since(start) > fleettest.Patience {
-				t.Fatalf("goroutines outlive the test:\n%s", strings.Join(left, "\n\n"))
+				t.Errorf("goroutines outlive the test:\n%s", strings.Join(left, "\n\n"))
+				return
 			}
 		}
 	})
