@@ -24,7 +24,7 @@ func scans(caches ...*cache) (n uint64) {
 func TestOneInstanceScansAndTheOthersGetItsFilter(t *testing.T) {
 	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
 		t.Parallel()
-		origin, fleet := fleettest.NewOrigin(50_000), site.Fleet(t) // two chunks
+		origin, fleet := fleettest.NewOrigin(1000), site.Fleet(t)
 		caches := fleettest.Caches(fleet, 3, filtered(origin))
 		awaitFilter(t, caches...)
 		origin.Write(-1)
@@ -34,16 +34,18 @@ func TestOneInstanceScansAndTheOthersGetItsFilter(t *testing.T) {
 		if n := scans(append(caches, newcomer)...); n != 1 {
 			t.Errorf("%d scans, want 1", n)
 		}
-		if !finds(t, newcomer, -1) || !finds(t, newcomer, 49_999) || finds(t, newcomer, -2) || origin.Loads(-2) > 0 {
+		if !finds(t, newcomer, -1) || !finds(t, newcomer, 999) || finds(t, newcomer, -2) || origin.Loads(-2) > 0 {
 			t.Error("the new instance's filter differs from the origin")
 		}
 	})
 }
 
 func TestANewInstanceNeedsNoScanAfterMoreWritesThanTheJournalHolds(t *testing.T) {
-	const rows = 70_000
+	const rows = 70_000 // which also make a filter of several chunks
 	origin, fleet, site := fleettest.NewOrigin(rows), sites.Standalone(t).Fleet(t), sites.Standalone(t)
-	first := join(t, fleet, filtered(origin))
+	first := fleettest.Caches(fleet, 1, filtered(origin))[0]
+	must(t, first.RebuildBloom(t.Context()))
+	built := scans(first)
 	snapshot := func() string { return site.Do(t, "GETRANGE", fleet.Options.Prefix+":row#bloom", "23", "-1") }
 	origin.Write(-1)
 	for _, ids := range [][]int64{fleettest.SequenceIDs(-1, rows/2), fleettest.SequenceIDs(rows/2, rows)} {
@@ -53,8 +55,8 @@ func TestANewInstanceNeedsNoScanAfterMoreWritesThanTheJournalHolds(t *testing.T)
 		fleettest.Eventually(t, "the journal is folded into a new snapshot", func() bool { return snapshot() != old })
 	}
 	newcomer := join(t, fleet, filtered(origin))
-	if n := scans(first, newcomer); n != 1 || !finds(t, newcomer, -1) {
-		t.Errorf("%d scans, want 1; the first announced row is found: %v", n, finds(t, newcomer, -1))
+	if n := scans(first, newcomer) - built; n != 0 || !finds(t, newcomer, rows-1) || !finds(t, newcomer, -1) {
+		t.Errorf("%d more scans, want none; the first announced row is found: %v", n, finds(t, newcomer, -1))
 	}
 }
 
