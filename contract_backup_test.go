@@ -21,7 +21,7 @@ func (w *world) expired(opts rowOptions) (origin *fleettest.Origin, a, b *rowCac
 
 func (w *world) servesStale(c *rowCache) {
 	w.Helper()
-	e := w.lookup(c, hot)
+	e := w.lookup(c)
 	equal(w, "the row", e.Value, fleettest.RowOf(hot, 1))
 	equal(w, "Stale", e.Stale, true)
 	w.is(byGetMany.read(w.Context(), c), 1)
@@ -41,7 +41,7 @@ func TestContractStaleIfErrorStandsInForALoadThatFailsOrIsShed(t *testing.T) {
 		w.step("times out", func(w *world) {
 			origin, a, _ := w.expired(rowOptions{StaleIfError: time.Hour, LoadTimeout: 500 * time.Millisecond})
 			origin.SetHook(fleettest.Delay(time.Hour))
-			equal(w, "Stale", w.lookup(a, hot).Stale, true)
+			equal(w, "Stale", w.lookup(a).Stale, true)
 		})
 		w.step("gets no slot", func(w *world) {
 			origin, a, _ := w.expired(rowOptions{StaleIfError: time.Hour, MaxLoads: 1})
@@ -69,7 +69,7 @@ func TestContractStaleIfErrorEnds(t *testing.T) {
 		origin.SetHook(failing)
 		time.Sleep(time.Minute + time.Hour - time.Millisecond)
 		w.servesStale(c)
-		equal(w, "Age", w.lookup(c, hot).Age, time.Minute+time.Hour-time.Millisecond)
+		equal(w, "Age", w.lookup(c).Age, time.Minute+time.Hour-time.Millisecond)
 		time.Sleep(time.Millisecond)
 		w.fails(w.get(c, hot).err, errOrigin)
 	})
@@ -187,7 +187,7 @@ func TestContractLookupSaysWhereAValueCameFrom(t *testing.T) {
 		}
 		start := time.Now()
 		for i, c := range []*rowCache{a, a, b, b} {
-			e := w.lookup(c, hot)
+			e := w.lookup(c)
 			equal(w, "Source", e.Source.String(), want[i])
 			// Redis's clock is known to within a round trip, so an age can be overstated.
 			if least := time.Duration(i) * 5 * time.Millisecond; e.Stale || e.Age < least || e.Age > time.Since(start)+fleettest.Patience {

@@ -104,14 +104,14 @@ func TestContractEachModeAnswersItsOwnWayWhileAKeyIsReloaded(t *testing.T) {
 						continue
 					}
 					w.is(byGetMany.read(w.Context(), c), 1)
-					equal(w, "Stale", w.lookup(c, hot).Stale, true)
+					equal(w, "Stale", w.lookup(c).Stale, true)
 				}
 				load <- nil
 				for _, read := range waiting {
 					w.is(w.await(read), 2)
 				}
 				w.reaches(b, hot, 2)
-				equal(w, "Stale after the load", w.lookup(b, hot).Stale, false)
+				equal(w, "Stale after the load", w.lookup(b).Stale, false)
 				equal(w, "loads", origin.Calls(), 2)
 			})
 		}
@@ -250,7 +250,7 @@ func TestContractARefreshAheadIsOneLoadThatNobodyWaitsFor(t *testing.T) {
 		next := w.holdLoads(origin)
 		w.eventually("the refresh begins", func() bool { w.is(w.get(b, hot), 1); return origin.Calls() == 2 })
 		for i := range 10 {
-			e := w.lookup([]*rowCache{a, b}[i%2], hot)
+			e := w.lookup([]*rowCache{a, b}[i%2])
 			equal(w, "Version and Stale", []any{e.Value.Version, e.Stale}, []any{int64(1), false})
 			time.Sleep(5 * time.Millisecond)
 		}

@@ -80,7 +80,7 @@ func TestContractCappedCachesCanReadEachOther(t *testing.T) {
 }
 
 // withParents returns a cache whose loader reads each row's parent from it.
-func (w *world) withParents(parents map[int64]int64) (*fleettest.Origin, *rowCache) {
+func (w *world) withParents(parents map[int64]int64) *rowCache {
 	origin, c := w.one(rowOptions{LoadTimeout: time.Minute})
 	origin.SetHook(func(ctx context.Context, ids []int64) error {
 		var wanted []int64
@@ -92,17 +92,17 @@ func (w *world) withParents(parents map[int64]int64) (*fleettest.Origin, *rowCac
 		_, err := c.GetMany(ctx, wanted)
 		return err
 	})
-	return origin, c
+	return c
 }
 
 func TestContractACycleOfLoadersIsAnError(t *testing.T) {
 	contract(t, everywhere, func(w *world) {
 		for name, parents := range map[string]map[int64]int64{"of one": {0: 0}, "of two": {0: 1, 1: 0}, "of three": {0: 1, 1: 2, 2: 0}} {
 			w.step(name, func(w *world) {
-				_, c := w.withParents(parents)
+				c := w.withParents(parents)
 				w.mentions(w.await(path{id: 0}.begin(w.Context(), c)).err, "cycle")
 
-				_, c = w.withParents(parents) // entered at every key at once
+				c = w.withParents(parents) // entered at every key at once
 				found, failed := w.getMany(c, span(0, int64(len(parents))))
 				equal(w, "the keys found", found, nil)
 				equal(w, "the keys that failed", failed, span(0, int64(len(parents))))
@@ -123,7 +123,7 @@ func TestContractACycleOfLoadersIsAnError(t *testing.T) {
 func TestContractARowAndItsParentInOneBatchAreNoCycle(t *testing.T) {
 	contract(t, everywhere, func(w *world) {
 		w.fleet.Options.MaxLoads, w.fleet.Options.QueueTimeout = 1, fleettest.Patience
-		_, c := w.withParents(map[int64]int64{1: 0, 2: 1, 3: 2, 4: 1, 5: 4})
+		c := w.withParents(map[int64]int64{1: 0, 2: 1, 3: 2, 4: 1, 5: 4})
 		w.getsAll(c, span(0, 6))
 	})
 }

@@ -57,7 +57,7 @@ func (w *world) sharesAndInvalidates() {
 	w.Helper()
 	origin, a, b := w.pair(rowOptions{Local: trustForAnHour})
 	w.is(w.get(a, hot), 1)
-	equal(w, "Source", w.lookup(b, hot).Source, levee.SourceRedis)
+	equal(w, "Source", w.lookup(b).Source, levee.SourceRedis)
 	w.ok(invalidate(w.Context(), a, origin.Write(hot)))
 	w.reaches(b, hot, 2)
 }

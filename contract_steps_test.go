@@ -83,11 +83,12 @@ func (w *world) is(r result, version int64) {
 	equal(w, "the row", r.row, fleettest.RowOf(r.id, version))
 }
 
-// isEither checks a read that overlapped a write, and so may see it or not.
-func (w *world) isEither(r result, before, after int64) {
+// isEither checks a read that overlapped the write of version 2, and so may see
+// it or not.
+func (w *world) isEither(r result, before int64) {
 	w.Helper()
-	if r.row.Version == after {
-		before = after
+	if r.row.Version == 2 {
+		before = 2
 	}
 	w.is(r, before)
 }
@@ -131,9 +132,9 @@ func (w *world) getCached(c *rowCache, id int64) result {
 	return result{id, value, err}
 }
 
-func (w *world) lookup(c *rowCache, id int64) levee.Entry[row] {
+func (w *world) lookup(c *rowCache) levee.Entry[row] {
 	w.Helper()
-	entry, err := c.Lookup(w.Context(), id)
+	entry, err := c.Lookup(w.Context(), hot)
 	w.ok(err)
 	return entry
 }

@@ -78,7 +78,7 @@ func TestContractEachCallerOwnsItsCopy(t *testing.T) {
 func TestContractNoCopySharesOneValue(t *testing.T) {
 	inBubble(t, everywhere, func(w *world) {
 		_, c := w.one(rowOptions{Local: levee.LocalOptions{NoCopy: true}})
-		equal(w, "shared", &w.get(c, hot).row.Labels[0] == &w.get(c, hot).row.Labels[0], true) //nolint:gocritic,staticcheck // two reads
+		equal(w, "shared", &w.get(c, hot).row.Labels[0] == &w.get(c, hot).row.Labels[0], true) //nolint:staticcheck // two reads
 	})
 }
 

@@ -52,7 +52,7 @@ func TestContractAReplyFromBeforeAWriteIsNotKeptOrShared(t *testing.T) {
 					late = w.join(a, p, 1)
 				}
 				close(reply.release)
-				w.isEither(w.await(early), p.version, 2)
+				w.isEither(w.await(early), p.version)
 				for _, read := range late {
 					w.is(w.await(read), 2)
 				}
@@ -105,7 +105,7 @@ func TestContractAFencedLoadIsNotKeptEvenIfTheMessageIsLost(t *testing.T) {
 			w.ok(write(w.Context(), b, origin.Write(p.id)))
 			late := w.join(a, p, 1)[0]
 			load <- nil
-			w.isEither(w.await(early), p.version, 2)
+			w.isEither(w.await(early), p.version)
 			w.is(w.await(late), 2)
 			w.is(p.read(w.Context(), a), 2)
 		})
@@ -188,7 +188,7 @@ func TestContractALeaseWhoseReplyIsLostIsNeverRenewed(t *testing.T) {
 		w.is(w.await(byGet.begin(w.Context(), b)), 2) // while the first load still runs
 		equal(w, "renewals", tap.count(renewCommand), 0)
 		load <- nil
-		w.isEither(w.await(early), 1, 2)
+		w.isEither(w.await(early), 1)
 		w.is(w.get(w.sibling(origin, 2, a), hot), 2)
 	})
 }
@@ -223,7 +223,7 @@ func TestContractAWallClockThatIsFifteenMinutesOffHasNoEffect(t *testing.T) {
 				load <- nil
 				w.is(w.await(first), 1)
 				w.is(w.await(second), 1)
-				if e := w.lookup(b, hot); e.Stale || e.Age > time.Minute || origin.Calls() != 1 {
+				if e := w.lookup(b); e.Stale || e.Age > time.Minute || origin.Calls() != 1 {
 					w.Errorf("got %+v after %d loads, want a young value from one", e, origin.Calls())
 				}
 

@@ -77,7 +77,7 @@ func TestContractALoadThatAWriteOvertakesIsNotCached(t *testing.T) {
 				early, load := w.holdLoad(origin, caches[0], p)
 				w.ok(write(w.Context(), caches[writer], origin.Write(p.id)))
 				load <- nil
-				w.isEither(w.await(early), p.version, 2)
+				w.isEither(w.await(early), p.version)
 				w.is(p.read(w.Context(), caches[0]), 2)
 				w.is(p.read(w.Context(), caches[1]), 2)
 				equal(w, "FencedLoads", caches[0].Stats().FencedLoads, 1)
@@ -108,7 +108,7 @@ func TestContractTheOlderOfTwoLoadsCannotWin(t *testing.T) {
 				if !olderEndsFirst {
 					endOlder()
 				}
-				w.isEither(w.await(early), p.version, 2)
+				w.isEither(w.await(early), p.version)
 				w.is(p.read(w.Context(), a), 2)
 				w.is(p.read(w.Context(), b), 2)
 				equal(w, "loads", origin.Calls(), 2)
@@ -141,7 +141,7 @@ func TestContractMarkStaleFencesALoadToo(t *testing.T) {
 			origin.Write(p.id)
 			w.ok(b.MarkStale(w.Context(), p.id))
 			load <- nil
-			w.isEither(w.await(early), p.version, 2)
+			w.isEither(w.await(early), p.version)
 			w.is(p.read(w.Context(), a), 2)
 		})
 	})
