@@ -45,7 +45,7 @@ func tagged(origin *fleettest.Origin) options {
 }
 
 // pair returns two instances, or on memory:// the same one twice.
-func pair(t *testing.T, fleet *fleettest.Fleet, opts options) (writer, other *cache) {
+func pair(fleet *fleettest.Fleet, opts options) (writer, other *cache) {
 	if fleet.URL == "memory://" {
 		c := fleettest.Caches(fleet, 1, opts)[0]
 		return c, c

@@ -105,7 +105,7 @@ func TestALoadFromAReplicaThatOutlastsTheWindowIsNotKept(t *testing.T) {
 	const window = 100 * time.Millisecond
 	sites.Everywhere(t, func(t *testing.T, site fleettest.Site) {
 		replica := fleettest.NewOrigin(1)
-		writer, other := pair(t, site.Fleet(t), options{Load: replica.Load, ReplicaLag: window})
+		writer, other := pair(site.Fleet(t), options{Load: replica.Load, ReplicaLag: window})
 		time.Sleep(window)
 		start := time.Now()
 		must(t, writer.Invalidate(t.Context(), 0))

@@ -31,7 +31,7 @@ func eachBulkWrite(t *testing.T, on func(*testing.T, func(*testing.T, fleettest.
 func TestATagReachesItsEntriesInEveryTierAndNoOthers(t *testing.T) {
 	sites.Everywhere(t, func(t *testing.T, site fleettest.Site) {
 		origin, fleet := fleettest.NewOrigin(3), site.Fleet(t)
-		writer, other := pair(t, fleet, tagged(origin))
+		writer, other := pair(fleet, tagged(origin))
 		for _, c := range []*cache{writer, other} {
 			_, err := c.GetMany(t.Context(), []int64{0, 1, 2, 4})
 			must(t, err)
@@ -42,7 +42,7 @@ func TestATagReachesItsEntriesInEveryTierAndNoOthers(t *testing.T) {
 			serves(t, writer, row)
 			comesToServe(t, other, row)
 		}
-		newcomer, _ := pair(t, fleet, tagged(origin))
+		newcomer, _ := pair(fleet, tagged(origin))
 		serves(t, newcomer, unread)
 		if e, err := other.Lookup(t.Context(), 1); e.Source != levee.SourceLocal || origin.Loads(1) != 1 || origin.Loads(0) != 2 {
 			t.Errorf("the odd row is %+v, %v; %d loads of it and %d of an even one", e, err, origin.Loads(1), origin.Loads(0))
@@ -54,7 +54,7 @@ func TestAnyTextIsATag(t *testing.T) {
 	tags := []string{"", " ", "+", "a b\r\n{c}:#", "类目", "\xff\x00", "1 0 1", strings.Repeat("long", 1000)}
 	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
 		origin := fleettest.NewOrigin(len(tags))
-		writer, other := pair(t, site.Fleet(t), options{Load: origin.Load, Tags: func(id int64, _ fleettest.Row) []string { return tags[id : id+1] }})
+		writer, other := pair(site.Fleet(t), options{Load: origin.Load, Tags: func(id int64, _ fleettest.Row) []string { return tags[id : id+1] }})
 		_, err := other.GetMany(t.Context(), fleettest.SequenceIDs(0, int64(len(tags))))
 		must(t, err)
 		for i, tag := range tags {
@@ -110,7 +110,7 @@ func TestABulkWriteSendsOneCommandHoweverManyEntriesItReaches(t *testing.T) {
 func TestABulkWriteFencesALoadInFlight(t *testing.T) {
 	eachBulkWrite(t, sites.Everywhere, func(t *testing.T, site fleettest.Site, write func(*cache)) {
 		origin, fleet := fleettest.NewOrigin(3), site.Fleet(t)
-		writer, other := pair(t, fleet, tagged(origin))
+		writer, other := pair(fleet, tagged(origin))
 		for id, loader := range map[int64]*cache{0: writer, 2: other, 4: other} { // 4 is absent
 			finish := holdLoad(t, origin, loader, id)
 			row := origin.Write(id)
@@ -154,7 +154,7 @@ func TestALostOrRolledBackJournalRevivesNothingAndCostsOneReload(t *testing.T) {
 				origin, fleet := fleettest.NewOrigin(4), site.Fleet(t)
 				opts := tagged(origin)
 				opts.Local = levee.LocalOptions{MaxBytes: levee.Off, MaxAge: 300 * time.Millisecond}
-				writer, other := pair(t, fleet, opts)
+				writer, other := pair(fleet, opts)
 				_, err := other.GetMany(t.Context(), []int64{0, 1, 2})
 				must(t, err)
 				journal := fleet.Options.Prefix + ":row#tags"

@@ -28,7 +28,7 @@ func TestMarkStaleIsAnExpiry(t *testing.T) {
 				sites.Everywhere(t, func(t *testing.T, site fleettest.Site) {
 					origin, opts := fleettest.NewOrigin(1), tc.opts
 					opts.Load, opts.Local = origin.Load, local
-					writer, other := pair(t, site.Fleet(t), opts)
+					writer, other := pair(site.Fleet(t), opts)
 					serves(t, other, get(t, writer, 0))
 					row := origin.Write(0)
 					origin.SetHook(func(context.Context, []int64) error { return tc.originErr })
@@ -53,7 +53,7 @@ func TestMarkStaleIsAnExpiry(t *testing.T) {
 func TestMarkStaleFencesALoadAndEndsAnAbsence(t *testing.T) {
 	sites.Everywhere(t, func(t *testing.T, site fleettest.Site) {
 		origin := fleettest.NewOrigin(1)
-		writer, other := pair(t, site.Fleet(t), options{Load: origin.Load, OnExpiry: levee.RefreshInBackground})
+		writer, other := pair(site.Fleet(t), options{Load: origin.Load, OnExpiry: levee.RefreshInBackground})
 		finish := holdLoad(t, origin, other, 0)
 		row := origin.Write(0)
 		must(t, writer.MarkStale(t.Context(), 0))
@@ -133,7 +133,7 @@ func TestAnInvalidatorReachesLocalTiersTagsAndTheFilter(t *testing.T) {
 func TestOneInvalidateTakesKeysOfManySlotsAndWindows(t *testing.T) {
 	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
 		origin, ids := fleettest.NewOrigin(1100), fleettest.SequenceIDs(0, 1100)
-		writer, other := pair(t, site.Fleet(t), options{LoadMany: origin.LoadMany, Local: levee.LocalOptions{MaxAge: time.Hour}})
+		writer, other := pair(site.Fleet(t), options{LoadMany: origin.LoadMany, Local: levee.LocalOptions{MaxAge: time.Hour}})
 		_, err := other.GetMany(t.Context(), ids)
 		must(t, err)
 		var rows []fleettest.Row
