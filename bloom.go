@@ -13,8 +13,8 @@ import (
 	"github.com/leveecache/levee/internal/store"
 )
 
-// RebuildBloom scans the origin's keys again, and returns once this instance
-// uses the new filter. Call it after inserts that nobody announced, such as a
+// RebuildBloom scans the origin's keys again, and waits until the result is in
+// use here. Call it after inserts that nobody announced, such as a
 // bulk import. The other instances follow within about a second.
 func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
 	if c.bloom == nil {
@@ -28,26 +28,16 @@ func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
 	return nil
 }
 
-// bind returns a context that also ends, with the cause ErrClosed, at Close.
-func (c *Client) bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(c.ctx, func() { cancel(ErrClosed) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
 func (c *Cache[K, V]) startBloom() {
 	o, client := c.opts.Bloom, c.client
 	if o.Keys == nil {
 		return
 	}
 	if o.ChecksPerSecond > 0 {
-		c.checks.interval = time.Duration(min(float64(time.Second)/o.ChecksPerSecond, 1e18)) + 1
+		c.checks.interval = mono.Interval(o.ChecksPerSecond)
 	}
 	c.bloom = bloommirror.Start(client.ctx, bloommirror.Config{
-		Store: client.store, Names: c.space.names, Tasks: client.tasks, Alone: client.alone, Scan: c.scanKeys,
+		Cache: c.space.name, Store: client.store, Names: c.space.names, Tasks: client.tasks, Alone: client.alone, Scan: c.scanKeys,
 		FalsePositiveRate: o.FalsePositiveRate, RebuildEvery: o.RebuildEvery,
 		MaxAge: c.opts.Local.MaxAge, ReplicaLag: c.opts.ReplicaLag,
 	})
@@ -74,13 +64,13 @@ func (c *Cache[K, V]) scanKeys(ctx context.Context) iter.Seq2[uint64, error] {
 func (c *Cache[K, V]) bloomRejects(id []byte, now mono.Time) bool {
 	// In this order, because a replay adds its key and then leaves the queue.
 	return c.bloom != nil && (c.space.replay.count.Load() == 0 || !c.space.distrusts(string(id))) &&
-		c.bloom.Rejects(bloom.Hash(id[len(c.space.names.Entries):]), now)
+		c.bloom.Rejects(bloom.Hash(id[len(c.space.names.Entries):]), now) && !c.client.closed()
 }
 
 // announceHidden mends the filter for a row that it had rejected.
 func (c *Cache[K, V]) announceHidden(id string) {
 	text := c.space.keyText(id)
-	c.meters.bloomMisses.Add(1)
+	c.meters.unannounced.Add(1)
 	c.client.store.Send(store.Announce(c.space.names.Keys, []string{text}))
 	c.bloom.Add(bloom.HashString(text))
 	c.bloom.Suspect()

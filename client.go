@@ -153,23 +153,20 @@ func (c *Client) inSpace(name string, setUp func(*space) error) error {
 	return setUp(spaces[names.Base])
 }
 
-// listener routes the fleet's events to the caches that they concern.
-type listener struct{ client *Client }
-
-func (l listener) Heard(event store.Event, key string) {
-	spaces := *l.client.spaces.Load()
-	if len(spaces) == 0 {
-		return // Open may not have returned
-	}
-	if s := spaces[l.client.store.Base(key)]; s != nil {
-		s.tell(event, key)
+// bind returns a context that also ends, with the cause ErrClosed, at Close.
+func (c *Client) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(c.ctx, func() { cancel(ErrClosed) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
 	}
 }
 
-func (l listener) Resubscribed() {
-	for _, s := range *l.client.spaces.Load() {
-		if r := s.reader.Load(); r != nil {
-			(*r).doubt()
-		}
+// outage returns what a write meets in a client that has no Redis.
+func (c *Client) outage() error {
+	if c.faults.Outage.Load() {
+		return store.ErrUnavailable
 	}
+	return nil
 }

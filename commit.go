@@ -189,7 +189,7 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 	}
 	f.budget -= now.Sub(sentAt)
 	if unwritten && l.storable {
-		c.keep(e, current, now, now)
+		c.keep(e, current, max(l.began, c.space.tags.View().VerifiedAt), now)
 	} else if unwritten && c.local != nil {
 		c.local.Remove(f.id) // the older value must not outlive this one
 	}
@@ -197,13 +197,15 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 	// A load without its lease may have seen a write that the lease's holder has
 	// missed. With the local tier off, reads must not go back in time, so its
 	// result waits until Redis shows no value and no holder.
-	overtaken := c.local == nil && (l.commit == store.Lost || !l.leased && l.leases >= patience)
+	overtaken := c.local == nil && (l.commit == store.Lost || !l.leased && l.leases >= maxLeaseWaits)
 	f.end()
 	for w := range f.waiters.All() {
+		// A Set's value is older than its flight, so only its commit vouches for it.
+		early := w.ticket < f.departed && !(l.set && fenced)
 		switch {
-		case w.ticket < f.departed && overtaken && w.detours < maxDetours:
+		case early && overtaken && w.detours < maxDetours:
 			w.fenced, w.detours, w.ticket = e, w.detours+1, f.shard.tick()
-		case w.ticket < f.departed, confirmed && w.ticket < sent,
+		case early, confirmed && w.ticket < sent,
 			unwritten && !w.strict && w.arrivedAt <= current.Add(c.opts.Local.MaxAge):
 			w.settle(answer[K, V]{entry: e, source: SourceOrigin, sole: sole})
 			continue

@@ -112,7 +112,7 @@ func (f *flight[K, V]) offers(found *finding[K, V], now mono.Time) (redis, best 
 			}
 		}
 	}
-	if redis.state != dead && f.sound() && (f.load == nil || f.listed()) {
+	if c.local != nil && redis.state != dead && f.sound() && f.listed() {
 		c.keep(found.entry, found.since, found.verified, now)
 	}
 	return redis, redis

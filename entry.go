@@ -38,6 +38,11 @@ func (e *entry[K, V]) Identity() (K, string) { return e.key, e.id }
 // Weight implements [local.Entry].
 func (e *entry[K, V]) Weight() uint32 { return e.weight }
 
+// Retire implements [local.Entry].
+func (e *entry[K, V]) Retire() { e.hitUntil.Store(-1) }
+
+func (e *entry[K, V]) retired() bool { return e.hitUntil.Load() < 0 }
+
 // expired returns a copy of e whose TTL has run out by now.
 func (e *entry[K, V]) expired(now mono.Time) *entry[K, V] {
 	old := &entry[K, V]{life: e.life, value: e.value, key: e.key, id: e.id, tags: e.tags, weight: e.weight}
@@ -117,7 +122,7 @@ func (c *Cache[K, V]) keep(e *entry[K, V], since, verified, now mono.Time) {
 	// With jitter, an outage does not end the trust in every entry at once.
 	e.trustedFrom = min(since, verified)
 	e.trustedUntil = e.trustedFrom.Add(jitter(c.opts.Local.MaxAge, c.opts.Jitter))
-	e.hitUntil.Store(int64(c.policy.dueAt(&e.life)))
+	e.hitUntil.Store(max(0, int64(c.policy.dueAt(&e.life))))
 	e.refreshAt.Store(int64(now.Add(refreshRetry)))
 	if c.policy.state(&e.life, now) == dead {
 		c.local.Remove(e.id)

@@ -69,3 +69,9 @@ type panicError struct {
 // Error includes the stack. There is no Unwrap, so that a panic can never be
 // taken for a missing row.
 func (e *panicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.cause, e.stack) }
+
+// A failure is a read's error that wraps a loader's. If an outer loader passes
+// it on, it is still a failure, even with sql.ErrNoRows somewhere inside.
+type failure struct{ error }
+
+func (f *failure) Unwrap() error { return f.error }

@@ -121,7 +121,7 @@ func (c *Cache[K, V]) take(next *steps[K, V]) {
 // board puts a new waiter on a flight.
 func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
 	s := c.shardOf(w.id)
-	cycle := c.client.nests.await(w.loader, w.id)
+	cycle := c.client.nests.await(w.blockedLoader(), w.id)
 	s.Lock()
 	defer s.Unlock()
 	w.ticket = s.tick()
@@ -138,7 +138,7 @@ func (c *Cache[K, V]) board(w *waiter[K, V], next *steps[K, V]) {
 	default:
 		c.boardRead(s, w, next)
 	}
-	if w.loader != nil && len(w.loader.ids) > 1 && cycle == noCycle && w.want&cachedOnly == 0 && w.flight != nil {
+	if l := w.blockedLoader(); l != nil && len(l.ids) > 1 && cycle == noCycle && w.flight != nil {
 		c.suspectCycle(w)
 	}
 }
@@ -242,19 +242,22 @@ func (f *flight[K, V]) fence(soft bool) {
 	}
 }
 
-func (f *flight[K, V]) unlist() {
-	table := f.shard.reads
+func (f *flight[K, V]) table() map[string]*flight[K, V] {
 	if f.load != nil {
-		table = f.shard.loads
+		return f.shard.loads
 	}
-	if table[f.id] == f {
-		delete(table, f.id)
-	}
+	return f.shard.reads
 }
 
-// listed reports whether a flight that loads is the one that callers find. Only
-// that one hears of writes.
-func (f *flight[K, V]) listed() bool { return f.shard.loads[f.id] == f }
+// listed reports whether the flight is the one that callers find. Only that one
+// hears of writes, so no other may fill the local tier.
+func (f *flight[K, V]) listed() bool { return f.table()[f.id] == f }
+
+func (f *flight[K, V]) unlist() {
+	if f.listed() {
+		delete(f.table(), f.id)
+	}
+}
 
 // end takes a flight that has no waiters out of the shard. A step that still
 // has it will find it ended.

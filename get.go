@@ -41,10 +41,13 @@ type Entry[V any] struct {
 // ends, Get returns at once, and a load that has begun goes on for the others.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	e, hit := c.localHit(ctx, key)
-	if hit && c.shared && !e.absent {
+	switch {
+	case !hit || e.absent:
+		return c.valueOf(c.read(ctx, key, e, hit, 0))
+	case c.shared:
 		return e.value, nil
 	}
-	return c.valueOf(c.read(ctx, key, e, hit, 0))
+	return c.codec.Clone(e.value), nil
 }
 
 // GetCached is Get for preloaded data. It never waits for the origin: where Get
@@ -83,14 +86,15 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		}
 	}
 	for keys := range slices.Chunk(keys, window) {
-		me := c.callers.get()
+		var me *caller[K, V]
 		for _, key := range keys {
 			e, hit := c.localHit(ctx, key)
-			if a, t := c.answerAtOnce(ctx, key, e, hit, 0); t.id == "" {
+			if a, ok := c.answerAtOnce(ctx, key, e, hit, 0, &me); ok {
 				collect(key, a)
-			} else {
-				me.add(t)
 			}
+		}
+		if me == nil {
+			continue
 		}
 		c.fetch(ctx, me)
 		for i := range me.waiters {
@@ -127,12 +131,11 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *entry[K, V], hit 
 
 // read answers one key.
 func (c *Cache[K, V]) read(ctx context.Context, key K, e *entry[K, V], hit bool, want want) answer[K, V] {
-	a, t := c.answerAtOnce(ctx, key, e, hit, want)
-	if t.id == "" {
+	var me *caller[K, V]
+	a, ok := c.answerAtOnce(ctx, key, e, hit, want, &me)
+	if ok {
 		return a
 	}
-	me := c.callers.get()
-	me.add(t)
 	c.fetch(ctx, me)
 	a = me.waiters[0].answer
 	c.release(me)
@@ -140,40 +143,45 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, e *entry[K, V], hit bool,
 }
 
 // answerAtOnce takes the steps that need no I/O: the local tier, validation and
-// the Bloom filter. It returns an answer, or else a target with an id.
-func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *entry[K, V], hit bool, want want) (a answer[K, V], t target[K]) {
+// the Bloom filter. If they give no answer, it adds a waiter to the caller,
+// which it makes if need be.
+func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *entry[K, V], hit bool, want want, me **caller[K, V]) (a answer[K, V], ok bool) {
 	if hit {
-		return answer[K, V]{entry: e, source: SourceLocal}, t
+		return answer[K, V]{entry: e, source: SourceLocal}, true
 	}
 	now := c.clock.Now()
 	loader := c.client.loaderOf(ctx)
-	if e != nil && loader == nil && c.holds(e) {
+	if e != nil && loader == nil && !e.retired() && c.holds(e) {
 		if served, isStale := c.serveLocal(e, now, want); served {
 			c.count(&c.meters.localHits, key, now)
 			if isStale {
 				c.meters.staleAnswers.Add(1)
 			}
-			return answer[K, V]{entry: e, source: SourceLocal, stale: isStale}, t
+			return answer[K, V]{entry: e, source: SourceLocal, stale: isStale}, true
 		}
 	}
 	var scratch keyScratch
 	id, err := c.identify(scratch[:0], key)
-	if err == nil && c.bloomRejects(id, now) {
+	if err == nil && (loader == nil || c.client.alone) && c.bloomRejects(id, now) {
 		if want&cachedOnly != 0 || !c.checks.allow(now) {
 			c.count(&c.meters.bloomRejections, key, now)
-			return answer[K, V]{err: ErrNotFound}, t
+			return answer[K, V]{err: ErrNotFound}, true
 		}
 		want |= spotCheck
 	}
 	c.count(&c.meters.localMisses, key, now)
 	if err != nil {
 		c.meters.countAnswer(0, false, err)
-		return answer[K, V]{err: err}, t
+		return answer[K, V]{err: err}, true
 	}
 	if loader != nil {
 		want |= freshOnly
 	}
-	return a, target[K]{key: key, id: string(id), want: want, loader: loader, arrivedAt: now}
+	if *me == nil {
+		*me = c.callers.get()
+	}
+	(*me).add(target[K]{key: key, id: string(id), want: want, loader: loader, arrivedAt: now})
+	return a, false
 }
 
 // serveLocal reports whether a local entry that has left the fast path can

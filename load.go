@@ -33,11 +33,7 @@ func (c *Cache[K, V]) stillWanted(flights []*flight[K, V], now mono.Time) []*fli
 	for _, f := range flights {
 		f.shard.Lock()
 		f.load.stage = moving
-		// A slot is also held for the lease's round trip, so a share of the time in
-		// the queue is Redis's doing. A flight whose time is up skips the lease, and
-		// so a slow Redis cannot use up the slots.
-		share := float64(f.readTime) / float64(f.readTime+time.Duration(c.loadTime.Load())+1)
-		f.budget -= time.Duration(share * float64(now.Sub(f.load.queuedAt)))
+		f.budget -= c.queuedForRedis(f, now)
 		switch {
 		case f.ended:
 		case f.waiters.Len() == 0 && !f.refresh:
@@ -51,6 +47,17 @@ func (c *Cache[K, V]) stillWanted(flights []*flight[K, V], now mono.Time) []*fli
 	}
 	c.take(&next)
 	return wanted
+}
+
+// queuedForRedis returns how much of a flight's time in the queue was Redis's
+// doing: a slot is also held while its lease is asked for. A flight whose time
+// is up skips the lease, and so a slow Redis cannot use up the slots.
+func (c *Cache[K, V]) queuedForRedis(f *flight[K, V], now mono.Time) time.Duration {
+	if f.readTime < c.client.opts.RedisTimeout/10 || int(c.client.leasing.Load()) < c.opts.MaxLoads/2 {
+		return 0
+	}
+	share := float64(f.readTime) / float64(f.readTime+time.Duration(c.loadTime.Load()))
+	return time.Duration(share * float64(now.Sub(f.load.queuedAt)))
 }
 
 // lease returns the flights that may load: those that got their lease, and
@@ -69,7 +76,7 @@ func (c *Cache[K, V]) lease(flights []*flight[K, V], start mono.Time) []*flight[
 		if crowded && f.readTime > c.client.opts.RedisTimeout/3 {
 			continue
 		}
-		if l.online && l.holder == "" && f.budget > 0 && !c.space.distrusts(f.id) {
+		if l.online && l.holder == "" && f.budget > f.readTime && !c.space.distrusts(f.id) {
 			var take store.Op
 			l.lease, take = redis.Take(f.id, l.seen)
 			asking, ops = append(asking, f), append(ops, take)

@@ -51,10 +51,11 @@ func (c *Cache[K, V]) callLoader(flights []*flight[K, V], slot *gate.Slot) {
 // call loads the flights from first up to end in one call of a loader.
 func (r *run[K, V]) call(first, end int) (err error) {
 	c := r.cache
+	defer catch(&err) // of the Observer
 	ctx, observed := c.observeLoad(&r.loaderCall, r.flights[first:end])
 	err = errLoaderEnd
 	defer func() { observed(err) }()
-	defer catch(&err)
+	defer catch(&err) // of the loader
 
 	if end-first == 1 && c.opts.Load != nil {
 		value, err := c.opts.Load(ctx, r.flights[first].key)
@@ -83,6 +84,9 @@ func (r *run[K, V]) call(first, end int) (err error) {
 }
 
 func (c *Cache[K, V]) isNotFound(err error) bool {
+	if _, nested := errors.AsType[*failure](err); nested {
+		return false
+	}
 	return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows) || c.opts.IsNotFound != nil && c.opts.IsNotFound(err)
 }
 
@@ -174,5 +178,5 @@ func (r *run[K, V]) abandon() {
 }
 
 func (c *Cache[K, V]) loadError(err error) error {
-	return fmt.Errorf("levee: cache %q: load: %w", c.space.name, err)
+	return &failure{fmt.Errorf("levee: cache %q: load: %w", c.space.name, err)}
 }

@@ -15,10 +15,10 @@ type meters struct {
 
 	// lateLocalHits were answered from the local tier after joining a flight.
 	lateLocalHits                                         atomic.Uint64
-	misses, notCached, errors, overloaded, invalidKeys    atomic.Uint64
+	misses, notCached, errors, shed, invalidKeys          atomic.Uint64
 	loads, loadErrors, keysLoaded, mergedLoads, refreshes atomic.Uint64
-	fenced, shed, leaseWaits                              atomic.Uint64
-	oversize, unencodable, undecodable, bloomMisses       atomic.Uint64
+	fenced, refused, leaseWaits                           atomic.Uint64
+	oversize, unencodable, undecodable, unannounced       atomic.Uint64
 
 	waitTimes, loadTimes meter.Histogram
 	hot                  meter.Hot
@@ -42,7 +42,7 @@ func (m *meters) countAnswer(source Source, stale bool, err error) {
 	default:
 		m.errors.Add(1)
 		if errors.Is(err, ErrOverloaded) {
-			m.overloaded.Add(1)
+			m.shed.Add(1)
 		} else if errors.Is(err, ErrInvalidKey) {
 			m.invalidKeys.Add(1)
 		}
@@ -85,7 +85,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		NotCached:       m.notCached.Load(),
 		Errors:          m.errors.Load(),
 		StaleAnswers:    m.staleAnswers.Sum(),
-		Shed:            m.overloaded.Load(),
+		Shed:            m.shed.Load(),
 		InvalidKeys:     m.invalidKeys.Load(),
 		Joined:          m.joined.Sum(),
 		Loads:           m.loads.Load(),
@@ -94,7 +94,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		MergedLoads:     m.mergedLoads.Load(),
 		Refreshes:       m.refreshes.Load(),
 		FencedLoads:     m.fenced.Load(),
-		RefusedLoads:    m.shed.Load(),
+		RefusedLoads:    m.refused.Load(),
 		LeaseWaits:      m.leaseWaits.Load(),
 		BreakerOpen:     c.breaker.Open(),
 		Writes:          c.space.writes.Load(),
@@ -111,7 +111,7 @@ func (c *Cache[K, V]) Stats() Stats {
 	}
 	if c.bloom != nil {
 		b := c.bloom.Status()
-		s.Bloom = BloomStats{Enabled: true, Ready: b.Ready, Keys: b.Keys, Bytes: b.Bytes, Scans: b.Scans, Unannounced: m.bloomMisses.Load()}
+		s.Bloom = BloomStats{Enabled: true, Ready: b.Ready, Keys: b.Keys, Bytes: b.Bytes, Scans: b.Scans, Unannounced: m.unannounced.Load()}
 	}
 	for _, r := range m.hot.Top(c.clock.Now()) {
 		s.HotKeys = append(s.HotKeys, HotKey{Key: r.Key, ReadsPerSecond: r.Figure})

@@ -8,8 +8,19 @@ import (
 )
 
 // A read made under a loader's context is nested. It borrows the loader's slot,
-// and takes nothing from the local tier and nothing stale, because the loader's
-// result will be kept for a whole TTL.
+// and trusts nothing that could be a little old (the local tier, the Bloom
+// filter, a stale value), because the loader's result is kept for a whole TTL.
+
+// syncForNested brings the mirror of the tags up to the start of a loader, and
+// returns how long that took.
+func (c *Cache[K, V]) syncForNested(l *loaderCall) time.Duration {
+	if c.client.alone || c.space.tags.View().VerifiedAt >= l.began {
+		return 0
+	}
+	start := c.clock.Now()
+	_ = c.space.tags.Sync().Wait(start.Add(c.client.opts.RedisTimeout)) // failing that, MaxAge is the bound
+	return c.clock.Now().Sub(start)
+}
 
 // nesting is the part of a loaderCall that its nested reads need.
 type nesting struct {

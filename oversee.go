@@ -23,9 +23,9 @@ type loaderCall struct {
 	leases          []store.Lease
 	run             interface{ abandon() }
 
-	place             list.Node[*loaderCall]
-	deadline, renewAt mono.Time
-	ended             atomic.Bool
+	place                    list.Node[*loaderCall]
+	began, deadline, renewAt mono.Time
+	ended                    atomic.Bool
 	nesting
 }
 
@@ -67,7 +67,8 @@ type overseer struct {
 
 func (c *Client) beginLoader(l *loaderCall, now mono.Time, timeout time.Duration) {
 	l.Context, l.cancel = context.WithCancelCause(context.Background())
-	l.client, l.place.Value, l.deadline, l.renewAt = c, l, now.Add(timeout), now.Add(store.RenewEvery)
+	l.client, l.place.Value = c, l
+	l.began, l.deadline, l.renewAt = now, now.Add(timeout), now.Add(store.RenewEvery)
 	o := &c.overseer
 	o.running.Add(1)
 	o.mu.Lock()

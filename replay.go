@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
@@ -88,12 +89,13 @@ func (r *replay) recount() { r.count.Store(int64(len(r.ids)+len(r.tags)) + int64
 
 func (s *space) replayUntilDone() {
 	for pause := replayEvery; ; {
-		select {
-		case <-s.client.ctx.Done():
+		if !tasks.Sleep(s.client.ctx, pause) {
 			return // Close has the last attempt
-		case <-time.After(pause):
 		}
-		if pause = replayEvery; s.replayOnce(false) != nil && !s.client.alone {
+		start := s.client.clock.Now()
+		err := s.replayOnce(false)
+		// However long the queue, going over it takes a small share of the time.
+		if pause = min(max(replayEvery, 20*s.client.clock.Now().Sub(start)), replayRetry); err != nil && !s.client.alone {
 			pause = replayRetry
 		}
 		s.replay.mu.Lock()
@@ -130,7 +132,13 @@ func (s *space) replayOnce(all bool) error {
 	}
 	for ids := range slices.Chunk(w.ids, window) {
 		failed, err := s.send(ids, store.Drop, s.client.store.Deadline())
-		ids = slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(failed, id) })
+		ids = slices.DeleteFunc(ids, func(id string) bool {
+			left := len(failed) > 0 && failed[0] == id // they are in the same order
+			if left {
+				failed = failed[1:]
+			}
+			return left
+		})
 		for _, id := range ids {
 			s.tell(announced, id)
 		}
@@ -142,21 +150,18 @@ func (s *space) replayOnce(all bool) error {
 	return cause
 }
 
-// announced is the event of a replayed write, which has long had its effect in
-// this instance but has only now reached the journal.
-const announced store.Event = "announced"
-
 func (s *space) pendingWrites(up func(key string) bool) (w writeSet, turn uint64) {
 	r := &s.replay
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if up(s.names.Tags) {
+	if turn = r.turn; up(s.names.Tags) {
 		w.clear, w.collapsed, w.tags = r.clear != 0, r.collapsed, slices.Collect(maps.Keys(r.tags))
 	}
 	if up(s.names.Keys) {
-		w.ids = slices.DeleteFunc(slices.Collect(maps.Keys(r.ids)), func(id string) bool { return !up(id) })
+		w.ids = slices.Collect(maps.Keys(r.ids))
 	}
-	return w, r.turn
+	r.mu.Unlock()
+	w.ids = slices.DeleteFunc(w.ids, func(id string) bool { return !up(id) })
+	return w, turn
 }
 
 // confirm forgets writes that were replayed, unless they have failed again

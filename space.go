@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/leveecache/levee/internal/journal"
@@ -33,6 +34,8 @@ type space struct {
 	reader atomic.Pointer[reader] // nil if the instance only writes
 	replay replay
 	writes atomic.Uint64
+	// writing lets close wait for the writes under way, which may need a replay.
+	writing sync.RWMutex
 }
 
 // A reader is a Cache of any types.
@@ -66,6 +69,8 @@ func (s *space) keyText(id string) string { return id[len(s.names.Entries):] }
 //  3. The write is confirmed, or fails; then Redis is not trusted for the key.
 //  4. The local value goes, and reads under way may no longer keep theirs.
 func (s *space) write(ids []string, op func(id string) store.Op, applyHere func(id string)) error {
+	s.writing.RLock()
+	defer s.writing.RUnlock()
 	if s.client.closed() {
 		return ErrClosed
 	}
@@ -92,7 +97,7 @@ func (s *space) write(ids []string, op func(id string) store.Op, applyHere func(
 func (s *space) send(ids []string, op func(id string) store.Op, deadline mono.Time) (failed []string, err error) {
 	if s.client.alone {
 		if err = s.client.outage(); err != nil {
-			return ids, err
+			return slices.Clone(ids), err
 		}
 		return nil, nil
 	}
@@ -122,15 +127,9 @@ func (s *space) send(ids []string, op func(id string) store.Op, deadline mono.Ti
 	return failed, err
 }
 
-// outage returns what a write meets in a client that has no Redis.
-func (c *Client) outage() error {
-	if c.faults.Outage.Load() {
-		return store.ErrUnavailable
-	}
-	return nil
-}
-
 func (s *space) invalidateTags(tags []string) error {
+	s.writing.RLock()
+	defer s.writing.RUnlock()
 	if s.client.closed() {
 		return ErrClosed
 	}
@@ -166,6 +165,8 @@ func (s *space) sendTags(names []string) error {
 }
 
 func (s *space) clear() error {
+	s.writing.RLock()
+	defer s.writing.RUnlock()
 	if s.client.closed() {
 		return ErrClosed
 	}
@@ -198,7 +199,12 @@ func (s *space) close() error {
 	if r := s.reader.Load(); r != nil {
 		(*r).close()
 	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	err := s.replayOnce(true)
+	if err != nil && !errors.Is(err, store.ErrTimeout) {
+		err = s.replayOnce(true) // the first may have met a connection that had just broken
+	}
 	if left := s.replay.count.Load(); left > 0 {
 		return fmt.Errorf("%w: cache %q has lost %d: %w", ErrUnconfirmed, s.name, left, cmp.Or(err, ErrClosed))
 	}

@@ -32,6 +32,14 @@ type target[K comparable] struct {
 	freshAt mono.Time
 }
 
+// blockedLoader returns the loader that may wait for the key's load, or nil.
+func (t *target[K]) blockedLoader() *loaderCall {
+	if t.want&cachedOnly != 0 {
+		return nil
+	}
+	return t.loader
+}
+
 // An answer is an entry or an error.
 type answer[K comparable, V any] struct {
 	entry  *entry[K, V]
@@ -94,9 +102,6 @@ func (c *Cache[K, V]) release(me *caller[K, V]) {
 // fetch puts a caller's waiters on flights, and returns when each has its answer.
 func (c *Cache[K, V]) fetch(ctx context.Context, me *caller[K, V]) {
 	waiters := me.waiters
-	if len(waiters) == 0 {
-		return
-	}
 	if ctx.Err() == nil && !c.client.closed() {
 		c.wait(ctx, me)
 	} else {
@@ -114,15 +119,17 @@ func (c *Cache[K, V]) wait(ctx context.Context, me *caller[K, V]) {
 	if me.ctx = ctx; me.done == nil {
 		me.done = make(chan struct{}, 1)
 	}
+	var held time.Duration
 	if loader := waiters[0].loader; loader != nil {
 		loader.slot.Idle(1)
 		defer loader.slot.Idle(-1)
+		held = c.syncForNested(loader)
 	}
 	me.pending.Store(int32(len(waiters)))
 	var next steps[K, V]
 	for i := range waiters {
 		w := &waiters[i]
-		w.caller, w.place.Value = me, w
+		w.caller, w.place.Value, w.held = me, w, held
 		w.strict = c.local == nil || w.loader != nil && !c.client.alone
 		c.board(w, &next)
 	}
@@ -137,7 +144,7 @@ func (c *Cache[K, V]) wait(ctx context.Context, me *caller[K, V]) {
 		<-me.done
 	}
 	for i := range waiters {
-		c.client.nests.stopAwaiting(waiters[i].loader, waiters[i].id)
+		c.client.nests.stopAwaiting(waiters[i].blockedLoader(), waiters[i].id)
 	}
 }
 

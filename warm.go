@@ -15,8 +15,13 @@ import (
 	"github.com/leveecache/levee/internal/mono"
 )
 
-// warmRetry is the pause before keys that live traffic crowded out try again.
-const warmRetry = 100 * time.Millisecond
+const (
+	// warmRetry is the pause before keys that live traffic crowded out try again.
+	warmRetry = 100 * time.Millisecond
+	// passShare is the time between passes of KeepWarm, as a share of the shortest
+	// life that jitter leaves a value: by default, a quarter of the TTL.
+	passShare = 0.25 / 0.8
+)
 
 // WarmOptions limit a warm-up.
 type WarmOptions struct {
@@ -52,18 +57,19 @@ func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], opts W
 	return c.warm(ctx, keys, opts, 0)
 }
 
-// KeepWarm keeps a set of keys fresh whether or not anyone reads them. Four
-// times in each TTL it asks for the keys, and reloads those that would expire
-// before it is back. A pass that fails is logged, and the next one is made.
+// KeepWarm keeps a set of keys fresh whether or not anyone reads them. About four
+// times in each TTL, and at least once a minute, it asks for the keys and reloads
+// those that would expire before it is back. A pass that fails is logged, and the next one is made.
 //
 // It returns when ctx ends or the client is closed.
 func (c *Cache[K, V]) KeepWarm(ctx context.Context, keys func(context.Context) iter.Seq2[K, error], opts WarmOptions) error {
-	if check := opts; keys == nil || check.resolve() != nil {
-		return fmt.Errorf("levee: KeepWarm: %w", cmp.Or(opts.resolve(), errors.New("keys is nil")))
+	if err := opts.resolve(keys != nil); err != nil {
+		return fmt.Errorf("levee: KeepWarm: %w", err)
 	}
 	ctx, cancel := c.client.bind(ctx)
 	defer cancel()
-	every := min(time.Duration(float64(c.opts.TTL)*(1-c.opts.Jitter)/3.2), time.Minute)
+	shortestLife := float64(c.opts.TTL) * (1 - c.opts.Jitter)
+	every := time.Duration(min(shortestLife*passShare, float64(time.Minute)))
 	for {
 		next := time.After(every)
 		if _, err := c.warm(ctx, keys(ctx), opts, every*3/2); err != nil && ctx.Err() == nil {
@@ -77,8 +83,9 @@ func (c *Cache[K, V]) KeepWarm(ctx context.Context, keys func(context.Context) i
 	}
 }
 
-func (o *WarmOptions) resolve() error {
+func (o *WarmOptions) resolve(hasKeys bool) error {
 	var c checker
+	c.require(hasKeys, "keys is nil")
 	resolve(&c, "KeysPerSecond", &o.KeysPerSecond, 10_000, float64(rate.Inf))
 	resolve(&c, "MaxKeys", &o.MaxKeys, math.MaxInt, math.MaxInt)
 	return c.err()
@@ -95,8 +102,8 @@ type warmUp[K comparable, V any] struct {
 }
 
 func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], opts WarmOptions, freshFor time.Duration) (WarmResult, error) {
-	if err := opts.resolve(); err != nil || keys == nil {
-		return WarmResult{}, fmt.Errorf("levee: Warm: %w", cmp.Or(err, errors.New("keys is nil")))
+	if err := opts.resolve(keys != nil); err != nil {
+		return WarmResult{}, fmt.Errorf("levee: Warm: %w", err)
 	}
 	ctx, cancel := c.client.bind(ctx)
 	defer cancel()

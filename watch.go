@@ -2,24 +2,22 @@ package levee
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/leveecache/levee/internal/gate"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 )
 
 const (
 	// A flight that waits for a lease is woken when that ends. In case the
-	// message is lost, it also polls, at a tenth of the time waited so far.
+	// message is lost, it also polls, less often the longer it has waited.
 	shortestPoll = 2 * time.Millisecond
 	longestPoll  = 50 * time.Millisecond
 
-	// patience is how many leases a flight sees end with no value before it
+	// maxLeaseWaits is how many leases a flight sees end with no value before it
 	// loads without one. Else, under constant invalidation, it could starve.
-	patience = 3
+	maxLeaseWaits = 3
 )
 
 // watch is what a flight knows of the leases that it has waited for.
@@ -61,27 +59,15 @@ func (f *flight[K, V]) proceed(found *finding[K, V], now mono.Time, next *steps[
 		case outcome == store.TimedOut && (holder != "" || found.seen.LeasedUntil() == 0):
 			f.failAll(c.loadError(fmt.Errorf("in another instance: %w", context.DeadlineExceeded)))
 			return
-		case outcome == store.Unshared || l.leases >= patience:
+		case outcome == store.Unshared || l.leases >= maxLeaseWaits:
 			l.impatient = true
 		}
 	}
-	if holder != "" && !(l.impatient && l.needed) {
+	if holder != "" && (!l.impatient || !l.needed) {
 		f.awaitLease(holder != waitedFor, now)
 		return
 	}
-
-	verdict := c.breaker.Admit(f.id, now)
-	switch {
-	case c.client.faults.Overload.Load():
-		f.refuse(gate.ErrQueueFull)
-	case verdict.Err != nil:
-		f.refuse(verdict.Err)
-	case verdict.Wait > 0:
-		f.pause(verdict.Wait)
-	default:
-		l.stage, l.queuedAt, l.probe, l.ticket.MaxBatch = queued, now, verdict.Probe, verdict.MaxBatch
-		next.loads = append(next.loads, &l.ticket)
-	}
+	f.enqueue(now, next)
 }
 
 func (f *flight[K, V]) awaitLease(isNew bool, now mono.Time) {
@@ -143,32 +129,5 @@ func (c *Cache[K, V]) wake(id string) {
 	defer s.Unlock()
 	if f := s.loads[id]; f != nil {
 		f.resume()
-	}
-}
-
-// refuse ends a flight that is kept from the origin.
-func (f *flight[K, V]) refuse(cause error) {
-	c := f.cache
-	c.meters.shed.Add(1)
-	for _, overload := range [...]error{gate.ErrQueueFull, gate.ErrQueueTimeout, gate.ErrOpen, gate.ErrStuck} {
-		if errors.Is(cause, overload) {
-			f.failAll(fmt.Errorf("%w: cache %q: %w", ErrOverloaded, c.space.name, cause))
-			return
-		}
-	}
-	f.failAll(c.loadError(cause)) // the key is resting, and this is its latest error
-}
-
-// shed ends flights for which the queue had no slot.
-func (c *Cache[K, V]) shed(flights []*flight[K, V], cause error) {
-	for _, f := range flights {
-		f.shard.Lock()
-		f.load.stage = moving
-		if c.client.closed() {
-			f.abort()
-		} else if !f.ended {
-			f.refuse(cause)
-		}
-		f.shard.Unlock()
 	}
 }

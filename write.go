@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
-	"github.com/leveecache/levee/internal/bloom"
 	"github.com/leveecache/levee/internal/store"
 )
 
@@ -36,7 +34,8 @@ func (c *Cache[K, V]) InvalidateTags(ctx context.Context, tags ...string) error 
 func (c *Cache[K, V]) Clear(ctx context.Context) error { return c.writer.Clear(ctx) }
 
 // Set is Invalidate, and then stores the row's new value so that nobody has to
-// load it. If the value cannot be stored, the old one is still invalidated.
+// load it. If the value cannot be encoded or is over MaxValueBytes, Set returns
+// an error, and the old one is still invalidated.
 //
 // Two Sets of one key that race can land in either order. Where writers race,
 // use Invalidate.
@@ -78,67 +77,4 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 		return unconfirmed(store.ErrTimeout)
 	}
 	return err
-}
-
-// heard applies an event to this instance.
-func (c *Cache[K, V]) heard(event store.Event, id string) {
-	if id == c.space.names.Tags {
-		c.space.tags.Sync()
-		return
-	}
-	if !strings.HasPrefix(id, c.space.names.Entries) {
-		return
-	}
-	switch event {
-	case store.Released:
-		c.wake(id)
-	case announced:
-		c.noteWritten(id)
-	case store.Dropped, store.MarkedStale:
-		c.fence(id, event == store.MarkedStale, nil)
-	}
-}
-
-// noteWritten tells the mirrors of the journal of written keys, ahead of Redis.
-func (c *Cache[K, V]) noteWritten(id string) {
-	if c.bloom != nil {
-		c.bloom.Add(bloom.HashString(c.space.keyText(id)))
-	}
-	if c.written != nil {
-		c.written.Note(strings.Clone(c.space.keyText(id)))
-	}
-}
-
-// fence takes the key's value out of the local tier, or if soft only ends its
-// freshness, and keeps its flights from putting an older one there. For a Set,
-// its flight takes the place of the key's load in the same moment.
-func (c *Cache[K, V]) fence(id string, soft bool, set *flight[K, V]) {
-	c.noteWritten(id)
-	c.breaker.Written(id)
-	s := c.shardOf(id)
-	s.Lock()
-	defer s.Unlock()
-	if e := c.findLocal(id); e != nil && soft {
-		c.local.Put(e.expired(c.clock.Now()))
-	} else if e != nil {
-		c.local.Remove(id)
-	}
-	for _, f := range [...]*flight[K, V]{s.reads[id], s.loads[id]} {
-		if f != nil {
-			f.fence(soft)
-		}
-	}
-	if set != nil {
-		s.loads[id] = set
-		set.begin(set.load.began)
-	}
-}
-
-// doubt makes the instance check all that it holds against Redis.
-func (c *Cache[K, V]) doubt() {
-	c.space.tags.Doubt()
-	c.space.tags.Sync()
-	if c.bloom != nil {
-		c.bloom.Verify()
-	}
 }

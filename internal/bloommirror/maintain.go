@@ -12,6 +12,7 @@ import (
 	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
@@ -67,10 +68,10 @@ func (m *Mirror) maintain(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, errBusy), errors.Is(err, errJournalLost):
-			rest(ctx, busyRetry, nil)
+			tasks.Sleep(ctx, busyRetry)
 			continue
 		case errors.Is(err, errScan):
-			m.Store.Logger.Error("levee: the Bloom filter was not built", "cache", m.Names.Base, "error", err)
+			m.Store.Logger.Error("levee: the Bloom filter was not built", "cache", m.Cache, "error", err)
 			wait, retry = retry, min(2*retry, longestRetry)
 		case err == nil:
 			retry = firstRetry
@@ -129,7 +130,7 @@ func (m *Mirror) step(ctx context.Context, askedAt mono.Time) error {
 	}
 
 	scan := m.scanDue(askedAt)
-	if !scan && usable && followed < store.JournalCapacity/2 {
+	if !scan && usable && !m.unshared() && followed < store.JournalCapacity/2 {
 		return nil
 	}
 	return m.share(ctx, entry, shared, scan)
@@ -139,6 +140,11 @@ func (m *Mirror) step(ctx context.Context, askedAt mono.Time) error {
 func (m *Mirror) journalMoved(from store.Stamp) bool {
 	u, err := journal.Read(m.Store, m.Names.Keys, store.Exchange{Known: from.Sequence})
 	return err != nil || u.Stamp.Epoch != from.Epoch
+}
+
+func (m *Mirror) unshared() bool {
+	f := m.filter.Load()
+	return f != nil && f.unshared
 }
 
 func (m *Mirror) scanDue(askedAt mono.Time) bool {
@@ -162,9 +168,9 @@ func (m *Mirror) scan(ctx context.Context) error {
 				err = fmt.Errorf("%w: panic: %v", errScan, r)
 			}
 		}()
-		f = &filter{scan: rand.Text(), scannedAt: m.Store.Clock.Now()}
+		f = &filter{unshared: true, scan: rand.Text(), scannedAt: m.Store.Clock.Now()}
 		// What was written before now has to reach the replica first.
-		if m.ReplicaLag > 0 && !rest(ctx, m.ReplicaLag, nil) {
+		if m.ReplicaLag > 0 && !tasks.Sleep(ctx, m.ReplicaLag) {
 			return nil, context.Cause(ctx)
 		}
 		m.scans.Add(1)
@@ -204,7 +210,7 @@ func (m *Mirror) share(ctx context.Context, entry store.Entry, old *snapshot, sc
 	held, release := context.WithCancel(ctx)
 	defer release()
 	m.Tasks.Go(func() {
-		for rest(held, store.RenewEvery, nil) {
+		for tasks.Sleep(held, store.RenewEvery) {
 			m.Store.Send(lease.Renew())
 		}
 	})

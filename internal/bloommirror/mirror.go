@@ -1,6 +1,6 @@
-// Package bloommirror keeps a cache's Bloom filter: built by one instance,
-// shared through Redis as a snapshot, kept current by the journal of written
-// keys, and held in every instance's memory, so that a check is a memory read.
+// Package bloommirror keeps a cache's Bloom filter in memory, where checking it
+// needs no I/O. One instance scans the origin and leaves a snapshot in Redis for
+// the others, and the journal of written keys keeps each copy current.
 //
 // Whenever it cannot be sure that the filter has every announced key, it
 // answers "maybe".
@@ -25,6 +25,7 @@ const followGap = 10 * time.Millisecond
 
 // Config describes a Mirror.
 type Config struct {
+	Cache string // its name, for the log
 	Store *store.Store
 	Names store.Names
 	Tasks *tasks.Group
@@ -66,6 +67,7 @@ type filter struct {
 	scannedAt mono.Time
 	capacity  int
 	keys      atomic.Int64
+	unshared  bool // scanned here, and not yet stored; only maintain touches it
 }
 
 func (f *filter) add(hash uint64) {
@@ -133,16 +135,6 @@ func nudge(c chan struct{}) {
 	}
 }
 
-// rest waits for d or a nudge, and reports whether ctx is still live.
-func rest(ctx context.Context, d time.Duration, nudged chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-	case <-nudged:
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}
-
 func (m *Mirror) follow(ctx context.Context) {
 	x := store.Exchange{After: &store.Stamp{}}
 	for {
@@ -150,7 +142,12 @@ func (m *Mirror) follow(ctx context.Context) {
 			m.apply(u)
 			x = store.Exchange{Known: u.Stamp.Sequence, Witness: u.Witness, After: &u.Stamp}
 		}
-		if !rest(ctx, followGap, nil) || !rest(ctx, journal.VerifyEvery(m.MaxAge), m.followNow) {
+		select {
+		case <-ctx.Done():
+		case <-m.followNow:
+		case <-time.After(journal.VerifyEvery(m.MaxAge)):
+		}
+		if !tasks.Sleep(ctx, followGap) {
 			return
 		}
 	}

@@ -21,7 +21,10 @@ const (
 	snapshotLife = 24 * time.Hour
 )
 
-var errDamaged = errors.New("the stored Bloom filter is incomplete")
+var (
+	errDamaged = errors.New("the stored Bloom filter is incomplete")
+	errNoRoom  = errors.New("there is no room in Redis for the Bloom filter")
+)
 
 // A snapshot describes a filter in Redis. It is the value of an ordinary entry,
 // so that the ordinary lease decides who may replace it. The bits are in chunks
@@ -108,13 +111,16 @@ func (m *Mirror) upload(lease store.Lease, old *snapshot) error {
 	}, 0))
 	switch op.Result() {
 	case store.Done:
-		unused = old
+		unused, f.unshared = old, false
 		m.mu.Lock()
 		m.sharedAt, m.followed = position, m.followed-followed
 		m.mu.Unlock()
 	case store.Unknown:
 		unused = nil // either may be the one in use
-	case store.Lost, store.NoRoom:
+	case store.Lost:
+		err = errBusy
+	case store.NoRoom:
+		err = errNoRoom
 	}
 	return err
 }

@@ -82,7 +82,7 @@ type failure struct {
 func NewBreaker(clock mono.Clock, keyRate float64, onChange func(cause error)) *Breaker {
 	b := &Breaker{clock: clock, onChange: onChange, keys: map[string]history{}}
 	if keyRate > 0 {
-		b.interval = time.Duration(min(float64(time.Second)/keyRate, 1e18))
+		b.interval = mono.Interval(keyRate)
 		b.burst = max(0, time.Second-b.interval)
 	}
 	return b

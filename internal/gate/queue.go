@@ -42,6 +42,9 @@ type Queue[T any] struct {
 	use   use
 	lines [classes]list.List[*Ticket[T]]
 
+	// loans are the nested jobs by who lends to them. Some may have left.
+	loans map[*Slot][]*Ticket[T]
+
 	overrunUntil mono.Time
 }
 
@@ -70,7 +73,7 @@ func (t *Ticket[T]) class() class {
 
 // NewQueue adds a Queue to a Gate.
 func NewQueue[T any](g *Gate, cfg QueueConfig[T]) *Queue[T] {
-	q := &Queue[T]{QueueConfig: cfg, gate: g}
+	q := &Queue[T]{QueueConfig: cfg, gate: g, loans: map[*Slot][]*Ticket[T]{}}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queues = append(g.queues, q)
@@ -99,6 +102,9 @@ func (q *Queue[T]) Push(tickets ...*Ticket[T]) {
 func (q *Queue[T]) line(t *Ticket[T], now mono.Time) {
 	t.queuedAt, t.place.Value = now, t
 	q.lines[t.class()].PushBack(&t.place)
+	for _, s := range t.lenders {
+		q.loans[s] = append(q.loans[s], t)
+	}
 	q.gate.alarm.Set(now.Add(q.gate.Timeout))
 }
 
@@ -118,6 +124,8 @@ func (q *Queue[T]) Promote(t *Ticket[T], lender *Slot) {
 	if t.class() != was {
 		t.place.Remove()
 		q.line(t, q.gate.Clock.Now())
+	} else if lender != nil {
+		q.loans[lender] = append(q.loans[lender], t)
 	}
 	q.gate.pump()
 }
@@ -154,6 +162,9 @@ func (q *Queue[T]) waiting() (n int) {
 
 func (q *Queue[T]) start(c class, now mono.Time) bool {
 	if q.lines[c].Len() == 0 {
+		if c == nested && len(q.loans) > 0 {
+			clear(q.loans)
+		}
 		return false
 	}
 	first, lender := q.next(c, now)
@@ -176,11 +187,14 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 func (q *Queue[T]) next(c class, now mono.Time) (first *Ticket[T], lender *Slot) {
 	// Idle loaders do not count here, or capped caches could block each other.
 	if c == nested && q.use.all-q.use.idle < q.Slots {
-		for t := range q.lines[c].All() {
-			for _, s := range t.lenders {
-				if !s.lent && !s.released {
-					return t, s
-				}
+		for s, tickets := range q.loans {
+			for len(tickets) > 0 && !tickets[0].place.Listed() {
+				tickets = tickets[1:]
+			}
+			if q.loans[s] = tickets; len(tickets) == 0 || s.released {
+				delete(q.loans, s)
+			} else if !s.lent {
+				return tickets[0], s
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 // maxNames keeps one script call short.
@@ -46,13 +47,8 @@ func (l *Ledger) Follow(ctx context.Context, every time.Duration, onEpoch func(e
 	l.following, l.onEpoch = true, onEpoch
 	l.roundMu.Unlock()
 	l.tasks.Go(func() {
-		for {
+		for l.Sync(); tasks.Sleep(ctx, every); {
 			l.Sync()
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(every):
-			}
 		}
 	})
 }

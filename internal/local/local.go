@@ -20,6 +20,9 @@ type Entry[K comparable] interface {
 	Identity() (K, string)
 	// Weight returns the bytes that the entry keeps alive, at least one.
 	Weight() uint32
+	// Retire says that Find no longer returns the entry. Get still may, for a
+	// moment in which Remove cannot reach it, so it must not be served.
+	Retire()
 }
 
 // A Tier holds entries. It never expires one: a clock read costs as much as a
@@ -59,6 +62,7 @@ func (t *Tier[K, E]) lock(id string) *index[E] {
 }
 
 func (t *Tier[K, E]) unindex(e E) {
+	e.Retire()
 	_, id := e.Identity()
 	x := t.lock(id)
 	defer x.Unlock()

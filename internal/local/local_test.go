@@ -9,6 +9,7 @@ import (
 type entry struct{ key, id string }
 
 func (e *entry) Identity() (string, string) { return e.key, e.id }
+func (*entry) Retire()                      {}
 func (*entry) Weight() uint32               { return 1 }
 
 func TestOneRedisKeyHasOneEntryWhateverItsTypedKeys(t *testing.T) {

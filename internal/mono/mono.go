@@ -41,3 +41,8 @@ func (c Clock) Now() Time { return origin + Time(time.Since(c.start)) }
 
 // Time returns t for use with the time package, whose comparisons it suits.
 func (c Clock) Time(t Time) time.Time { return c.start.Add(t.Sub(origin)) }
+
+// Interval returns the time between events at a rate above zero.
+func Interval(perSecond float64) time.Duration {
+	return time.Duration(min(max(float64(time.Second)/perSecond, 1), 1e18))
+}

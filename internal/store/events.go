@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 // deafAfter is how long a subscription may miss its heartbeats. One can look
@@ -56,7 +57,7 @@ func (s *Store) listen(first chan<- error) {
 		if s.subscribed.Swap(false) && s.ctx.Err() == nil {
 			s.Logger.Warn("levee: the subscription to invalidations is lost; renewing it", "error", err)
 		}
-		if !sleep(s.ctx, probeDownEvery) {
+		if !tasks.Sleep(s.ctx, probeDownEvery) {
 			return
 		}
 	}
@@ -69,7 +70,7 @@ func (s *Store) subscribe(ready func()) error {
 	var heardAt atomic.Int64
 	heardAt.Store(int64(s.Clock.Now()))
 	s.workers.Go(func() {
-		for sleep(ctx, probeEvery) {
+		for tasks.Sleep(ctx, probeEvery) {
 			if mono.Time(s.probedAt.Load()).Sub(mono.Time(heardAt.Load())) > deafAfter {
 				hangUp()
 			}

@@ -17,7 +17,7 @@ const (
 	// it is far away, further ones follow at intervals of tripGap. They stop at
 	// maxTrips, short of filling the client library's queue, where that stops
 	// heeding contexts.
-	closeTrips = 3
+	closeTrips = 4
 	maxTrips   = 32
 	tripGap    = 500 * time.Microsecond
 

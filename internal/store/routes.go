@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
-	slots         = 16384
 	discoverEvery = 2 * time.Second
 	discoverLimit = 2 * time.Second
 )
@@ -23,7 +23,7 @@ const (
 // routing, so routes that are out of date cost isolation, never correctness.
 type routes struct {
 	nodes  []*node
-	bySlot *[slots]*node // nil unless Redis is a Cluster
+	bySlot *[conn.Slots]*node // nil unless Redis is a Cluster
 }
 
 func (r *routes) cluster() bool { return r.bySlot != nil }
@@ -32,7 +32,7 @@ func (r *routes) cluster() bool { return r.bySlot != nil }
 func (r *routes) nodeOf(key string) *node {
 	switch {
 	case r.cluster():
-		return r.bySlot[slotOf(key)]
+		return r.bySlot[conn.Slot(key)]
 	case len(r.nodes) == 0:
 		return nil
 	}
@@ -55,7 +55,7 @@ func (s *Store) followTopology(first chan<- error) {
 		if err != nil || !s.Healthy() {
 			wait = 2 * probeDownEvery
 		}
-		if !sleep(s.ctx, wait) {
+		if !tasks.Sleep(s.ctx, wait) {
 			return
 		}
 	}
@@ -96,7 +96,7 @@ func (s *Store) discover() error {
 func (s *Store) reroute(masters []master, cluster bool) (added []*node) {
 	old, next := s.routes.Load(), &routes{}
 	if cluster {
-		next.bySlot = new([slots]*node)
+		next.bySlot = new([conn.Slots]*node)
 	}
 	for _, m := range masters {
 		var n *node
@@ -158,7 +158,7 @@ func parseMasters(text string) (masters []master) {
 			}
 			first, err := strconv.Atoi(from) // fails for a slot in migration
 			last, err2 := strconv.Atoi(to)
-			if err == nil && err2 == nil && last < slots {
+			if err == nil && err2 == nil && last < conn.Slots {
 				m.slots = append(m.slots, [2]int{first, last})
 			}
 		}
@@ -167,21 +167,4 @@ func parseMasters(text string) (masters []master) {
 		}
 	}
 	return masters
-}
-
-// slotOf returns a key's Cluster slot: the CRC-16 of the key, or of the part
-// between its first braces.
-func slotOf(key string) uint16 {
-	if _, rest, ok := strings.Cut(key, "{"); ok {
-		if tag, _, ok := strings.Cut(rest, "}"); ok && tag != "" {
-			key = tag
-		}
-	}
-	var crc uint16
-	for i := range len(key) {
-		x := crc>>8 ^ uint16(key[i])
-		x ^= x >> 4
-		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
-	}
-	return crc % slots
 }

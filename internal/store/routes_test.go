@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -12,7 +13,7 @@ func TestSlotsAreRedis(t *testing.T) {
 	redis := testenv.NewRedis(t, testenv.RedisOptions{Config: []string{"cluster-enabled yes"}})
 	for _, key := range []string{"", "123456789", "levee:a:{b}c", "a{}{b}", "a{{b}}", "a{b", "商品", "\xff\x00"} {
 		want, err := redis.Do("CLUSTER", "KEYSLOT", key)
-		if got := strconv.Itoa(int(slotOf(key))); err != nil || got != want {
+		if got := strconv.Itoa(conn.Slot(key)); err != nil || got != want {
 			t.Errorf("%q is in slot %s, want %s (%v)", key, got, want, err)
 		}
 	}

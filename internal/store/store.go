@@ -198,13 +198,3 @@ func (s *Store) Status() Status {
 func milliseconds(d time.Duration) string {
 	return strconv.FormatInt(max(0, d-1).Milliseconds()+1, 10)
 }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -3,6 +3,7 @@
 package tasks
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -59,4 +60,13 @@ func (g *Group) Close(limit time.Duration) {
 	for start := time.Now(); g.running.Load() > 0 && time.Since(start) < limit; {
 		time.Sleep(time.Millisecond)
 	}
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -41,6 +41,7 @@ type link struct {
 
 	reads   atomic.Uint64
 	inDoubt atomic.Bool
+	direct  directLinks // of a node's shared link
 }
 
 // doubt tests a link on which a caller has given up, and breaks it if not one
@@ -66,7 +67,7 @@ func (l *link) doubt(s *scope) {
 
 // dial connects to addr. The link breaks when ctx ends, if not before.
 func (d *dialer) dial(ctx context.Context, s *scope, addr string, pingTimeout time.Duration) (*link, error) {
-	l := &link{}
+	l := &link{direct: directLinks{idle: make(chan *link, maxDirect)}}
 	l.ctx, l.cut = context.WithCancelCause(ctx)
 
 	opt := d.option

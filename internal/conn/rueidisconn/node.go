@@ -13,7 +13,7 @@ import (
 
 var errRetired = errors.New("the Redis node is no longer a master of this deployment")
 
-// A node is one server, with one link for commands that is dialed on demand.
+// A node is one server, with a shared link for commands that is dialed on demand.
 type node struct {
 	addr    string
 	dialer  *dialer
@@ -44,25 +44,51 @@ func (n *node) connected(ctx context.Context) (*link, error) {
 }
 
 func (n *node) do(ctx context.Context, cmds []conn.Command, replies []conn.Reply) {
-	l, err := n.connected(ctx)
-	switch {
-	case err != nil:
+	shared, err := n.connected(ctx)
+	if err != nil {
 		failAll(replies, err)
-	case len(cmds) == 1:
-		replies[0] = toReply(l.Do(ctx, l.build(cmds[0].Args)))
-	default:
-		built := make([]rueidis.Completed, len(cmds))
-		for i, cmd := range cmds {
-			built[i] = l.build(cmd.Args)
-		}
-		for i, result := range l.DoMulti(ctx, built...) {
-			replies[i] = toReply(result)
+		n.note(err)
+		return
+	}
+	var direct *link
+	// Only closing a direct link interrupts it, so it is not for calls that
+	// expect to run out of time.
+	if _, timed := ctx.Deadline(); !timed && !n.failing.Load() && ctx.Err() == nil {
+		direct = n.borrow(shared)
+	}
+	if direct == nil {
+		shared.do(ctx, cmds, replies)
+	} else {
+		// Given a context that can end, rueidis would start its goroutines.
+		stop := context.AfterFunc(ctx, func() { direct.cut(errBroken) })
+		direct.do(context.Background(), cmds, replies)
+		switch inTime, heard := stop(), !unheard(replies[len(replies)-1].Err); {
+		case inTime && heard:
+			shared.direct.giveBack(direct)
+		case inTime:
+			shared.cut(errBroken) // what broke one link has likely broken all
+		case !heard:
+			failAll(replies, ctx.Err())
 		}
 	}
 	last := replies[len(replies)-1].Err
 	n.note(last)
-	if err == nil && unheard(last) && ctx.Err() != nil {
-		l.doubt(n.scope)
+	if unheard(last) && ctx.Err() != nil {
+		shared.doubt(n.scope)
+	}
+}
+
+func (l *link) do(ctx context.Context, cmds []conn.Command, replies []conn.Reply) {
+	if len(cmds) == 1 {
+		replies[0] = toReply(l.Do(ctx, l.build(cmds[0].Args)))
+		return
+	}
+	built := make([]rueidis.Completed, len(cmds))
+	for i, cmd := range cmds {
+		built[i] = l.build(cmd.Args)
+	}
+	for i, result := range l.DoMulti(ctx, built...) {
+		replies[i] = toReply(result)
 	}
 }
 

@@ -139,7 +139,7 @@ func TestCallersShareOneDialAndLeaveWithTheirContext(t *testing.T) {
 	cancel()
 	wg.Wait()
 	close(release)
-	testenv.Check(t, set(t.Context(), c, "k"))
+	testenv.Check(t, setWithin(time.Minute, c, "k"))
 	if n := dials.Load(); n != 1 {
 		t.Fatalf("dialed %d times", n)
 	}
@@ -154,16 +154,29 @@ func TestTimeoutOnASlowServerKeepsTheConnection(t *testing.T) {
 		dials.Add(1)
 		return "", "", nil
 	}})
-	testenv.Check(t, set(t.Context(), c, "k"))
+	testenv.Check(t, setWithin(time.Minute, c, "k"))
 	p.SetDelay(100 * time.Millisecond)
 	for range 10 {
 		if err := setWithin(10*time.Millisecond, c, "k"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got %v", err)
 		}
-		testenv.Check(t, set(t.Context(), c, "k"))
+		testenv.Check(t, setWithin(time.Minute, c, "k"))
 	}
 	if n := dials.Load(); n != 1 {
 		t.Fatalf("dialed %d times", n)
+	}
+
+	// Calls with no deadline take direct links, which a cancellation closes.
+	for range 10 {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(10*time.Millisecond, cancel)
+		if err := set(ctx, c, "k"); !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v", err)
+		}
+		testenv.Check(t, set(t.Context(), c, "k"))
+	}
+	if n := dials.Load(); n < 2 || n > 5 {
+		t.Fatalf("dialed %d times, want the shared link and up to four direct ones", n)
 	}
 }
 

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	slotCount = 16384
-
 	// refreshGap is the least time between two readings of the layout, and
 	// refreshFanOut is how many nodes are asked each time.
 	refreshGap     = 100 * time.Millisecond
@@ -44,8 +42,8 @@ type cluster struct {
 
 // A layout says which master serves each slot. It never changes.
 type layout struct {
-	masters []*node           // the one that described the layout comes first
-	slots   [slotCount]uint16 // index into masters; an unserved slot has 0, and that node says so
+	masters []*node            // the one that described the layout comes first
+	slots   [conn.Slots]uint16 // index into masters; an unserved slot has 0, and that node says so
 }
 
 // owner returns the master of cmd's keys, or home if it has none.
@@ -53,8 +51,7 @@ func (l *layout) owner(cmd conn.Command, home *node) *node {
 	if cmd.Keys == 0 {
 		return home
 	}
-	keyed := rueidis.Completed{}.SetSlot(cmd.Args[cmd.FirstKey])
-	return l.masters[l.slots[keyed.Slot()]]
+	return l.masters[l.slots[conn.Slot(cmd.Args[cmd.FirstKey])]]
 }
 
 func newCluster(s *scope, d *dialer, seeds []*node) (deployment, error) {
@@ -129,7 +126,7 @@ func (c *cluster) refresh(ctx context.Context, informants []*node) error {
 		if i < 0 {
 			i, next.masters = len(next.masters), append(next.masters, master)
 		}
-		for slot := max(r.first, 0); slot <= min(r.last, slotCount-1); slot++ {
+		for slot := max(r.first, 0); slot <= min(r.last, conn.Slots-1); slot++ {
 			next.slots[slot] = uint16(i)
 		}
 	}

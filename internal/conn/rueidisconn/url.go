@@ -100,13 +100,12 @@ func tuned(fromURL rueidis.ClientOption) rueidis.ClientOption {
 		// Otherwise a lone call's deadline closes the connection under others.
 		AlwaysPipelining: true,
 
-		// One connection, however long the pipeline, so that no command
-		// overtakes an earlier one that timed out.
+		// One connection for each link, however long the pipeline.
 		PipelineMultiplex: -1,
 		BlockingPipeline:  -1,
 
 		RingScaleEachConn:   8,
-		ReadBufferEachConn:  128 << 10,
-		WriteBufferEachConn: 64 << 10,
+		ReadBufferEachConn:  64 << 10,
+		WriteBufferEachConn: 32 << 10,
 	}
 }

@@ -18,6 +18,7 @@ for _, command in ipairs({
   { 'ZRANGEBYSCORE', KEYS[1], '0', '0' },
   { 'ZADD', KEYS[1], '0', 'check' },
   { 'ZREMRANGEBYRANK', KEYS[1], '0', '0' },
+  { 'SCAN', '0', 'COUNT', '1' },
   { 'TIME' },
   { 'PUBLISH', channel, 'check' },
 }) do

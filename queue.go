@@ -1,0 +1,54 @@
+package levee
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/mono"
+)
+
+// enqueue sends a flight to the queue for a slot, unless the breaker refuses it
+// or has it wait. It needs the shard's lock.
+func (f *flight[K, V]) enqueue(now mono.Time, next *steps[K, V]) {
+	c, l := f.cache, f.load
+	verdict := c.breaker.Admit(f.id, now)
+	switch {
+	case c.client.faults.Overload.Load():
+		f.refuse(gate.ErrQueueFull)
+	case verdict.Err != nil:
+		f.refuse(verdict.Err)
+	case verdict.Wait > 0:
+		f.pause(verdict.Wait)
+	default:
+		l.stage, l.queuedAt, l.probe, l.ticket.MaxBatch = queued, now, verdict.Probe, verdict.MaxBatch
+		next.loads = append(next.loads, &l.ticket)
+	}
+}
+
+// refuse ends a flight that is kept from the origin.
+func (f *flight[K, V]) refuse(cause error) {
+	c := f.cache
+	c.meters.refused.Add(1)
+	for _, overload := range [...]error{gate.ErrQueueFull, gate.ErrQueueTimeout, gate.ErrOpen, gate.ErrStuck} {
+		if errors.Is(cause, overload) {
+			f.failAll(&failure{fmt.Errorf("%w: cache %q: %w", ErrOverloaded, c.space.name, cause)})
+			return
+		}
+	}
+	f.failAll(c.loadError(cause)) // the key is resting, and this is its latest error
+}
+
+// shed ends flights for which the queue had no slot.
+func (c *Cache[K, V]) shed(flights []*flight[K, V], cause error) {
+	for _, f := range flights {
+		f.shard.Lock()
+		f.load.stage = moving
+		if c.client.closed() {
+			f.abort()
+		} else if !f.ended {
+			f.refuse(cause)
+		}
+		f.shard.Unlock()
+	}
+}
