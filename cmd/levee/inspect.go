@@ -25,7 +25,7 @@ type inspectCommand struct {
 }
 
 func (*inspectCommand) Help() string {
-	return `It shows what Redis holds, never the value itself, and loads nothing. The exit code is 0 if the state is fresh, absent or expired, and 3 if it is missing, loading, invalidated or unreadable.
+	return `It shows what Redis holds, never the value itself, and loads nothing. The exit code is 0 if the state is fresh, absent or expired, and 3 if it is missing, loading, lapsed, invalidated or unreadable.
 
 	levee inspect product 42`
 }
@@ -44,6 +44,7 @@ const (
 	fresh      state = "fresh"
 	absent     state = "absent"
 	expired    state = "expired"
+	lapsed     state = "lapsed"
 	cleared    state = "invalidated"
 	loading    state = "loading"
 	missing    state = "missing"
@@ -54,6 +55,7 @@ var meanings = map[state]string{
 	fresh:      "reads are served from it",
 	absent:     "the origin had no such row, and that is cached",
 	expired:    "past its TTL or marked stale; only the refresh modes and StaleIfError serve it",
+	lapsed:     "an absence, or a value loaded within ReplicaLag of a write, that is past its time or marked stale; nothing serves it",
 	cleared:    "the cache was cleared, or Redis lost its record, since this was loaded",
 	loading:    "no value yet, and an instance holds the lease",
 	missing:    "Redis has no value; the next read loads it",
@@ -152,6 +154,8 @@ func describe(v store.Value, since journal.Update, now mono.Time) storedValue {
 	case since.Anew:
 		d.State = cleared
 		return d
+	case v.FreshUntil <= now && v.Flags&(store.Absent|store.Provisional) != 0:
+		d.State = lapsed
 	case v.FreshUntil <= now:
 		d.State = expired
 	case v.Flags&store.Absent != 0:
@@ -195,7 +199,7 @@ func (v storedValue) write(line func(label, text string)) {
 	case v.State == cleared:
 	case v.FreshFor == nil:
 		line("expires", "never")
-	case v.State == expired:
+	case v.State == expired, v.State == lapsed:
 		line("expired", (0-*v.FreshFor).String()+" ago")
 	default:
 		line("expires", "in "+v.FreshFor.String())
