@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/embedredis"
 	"github.com/leveecache/levee/internal/fleettest"
 )
 
@@ -45,7 +46,7 @@ func TestContractNoTierServesAValuePastItsTTL(t *testing.T) {
 		_, err = caches[1].GetMany(w.Context(), ids)
 		w.ok(err)
 		if origin.Loads(0)+origin.Loads(1)+origin.Loads(2)+origin.Loads(missing) > len(ids) {
-			loadedAt = time.Now() // the machine is slow, and they had expired
+			loadedAt = time.Now() // the reads came late, and they had expired
 		}
 		for _, id := range ids {
 			origin.Write(id)
@@ -59,7 +60,10 @@ func TestContractNoTierServesAValuePastItsTTL(t *testing.T) {
 
 func TestContractRedisExpiresAllButWhatIsKeptForever(t *testing.T) {
 	contract(t, onRedis, func(w *world) {
-		inBackground := levee.RefreshInBackground
+		inBackground, grain := levee.RefreshInBackground, 2*time.Millisecond
+		if w.onMiniredis() {
+			grain += embedredis.MaxTick // its TTLs move in steps
+		}
 		for name, c := range map[string]struct {
 			opts rowOptions
 			id   int64
@@ -76,7 +80,7 @@ func TestContractRedisExpiresAllButWhatIsKeptForever(t *testing.T) {
 			start := time.Now()
 			w.get(cache, c.id)
 			left, _ := w.redis("PTTL", w.entryKey(cache, c.id)).Int64()
-			if short := c.want - time.Duration(left)*time.Millisecond; short < -time.Millisecond || short > time.Since(start)+2*time.Millisecond || left == -2 {
+			if short := c.want - time.Duration(left)*time.Millisecond; short < -time.Millisecond || short > time.Since(start)+grain || left == -2 {
 				w.Errorf("%s: Redis keeps the entry for %d ms, want %v", name, left, c.want)
 			}
 		}
@@ -308,12 +312,14 @@ func TestContractAKeyUnderSteadyTrafficNeverExpires(t *testing.T) {
 		equal(w, "reads that waited", waits, 0)
 	})
 	contractAlone(t, func(s setup) bool { return onRedis(s) && withLoad(s) }, func(w *world) {
-		// A refresh has 60 ms to spare, which a busy machine can take away.
-		waits, stall := steadyTraffic(w, 2200*time.Millisecond)
-		if waits > 0 && stall > 10*time.Millisecond {
-			w.Logf("%d reads waited, on a machine that stalled for %v", waits, stall)
-			return
-		}
-		equal(w, "reads that waited", waits, 0)
+		// A refresh has 60 ms to spare, which a stall of the process can use up.
+		fleettest.Attempt(w, "keep the traffic up without a stall", func() bool {
+			waits, stall := steadyTraffic(w, 2200*time.Millisecond)
+			if waits > 0 && stall > 10*time.Millisecond {
+				return false
+			}
+			equal(w, "reads that waited", waits, 0)
+			return true
+		})
 	})
 }

@@ -179,7 +179,7 @@ func TestContractANestedReadTakesNothingStale(t *testing.T) {
 
 func TestContractANestedReadSkipsTheLocalTier(t *testing.T) {
 	contract(t, onRedisLocal, func(w *world) {
-		w.tapped(0).deaf.Store(true)
+		w.tapped(0).wire.Deaf.Store(true)
 		origin, inner, writer := w.pair(rowOptions{Local: trustForAnHour})
 		w.is(w.get(inner, hot), 1)
 		w.ok(invalidate(w.Context(), writer, origin.Write(hot)))

@@ -53,7 +53,7 @@ func (h herd) stampede(w *world, caches []*rowCache, id int64, right func(result
 }
 
 func (w *world) stampedeRounds() int64 {
-	if w.name == standalone.name && !w.noLocal && !w.loadMany {
+	if w.name == standalone.name && !w.noLocal && !w.loadMany && !w.onMiniredis() {
 		return 200
 	}
 	return 2
@@ -212,7 +212,7 @@ func TestContractAThousandWaitersPollAsOne(t *testing.T) {
 	contractAlone(t, onRedis, func(w *world) {
 		w.client(0)
 		tap := w.tapped(0)
-		tap.deaf.Store(true) // so it is a poll that finds the value
+		tap.wire.Deaf.Store(true) // so it is a poll that finds the value
 		origin, a, b := w.pair(rowOptions{LoadTimeout: time.Minute})
 		_, load := w.holdLoad(origin, a, byGet)
 		start := time.Now()

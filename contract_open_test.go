@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/leveecache/levee"
-	"github.com/leveecache/levee/internal/proxy"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -65,7 +64,7 @@ func (w *world) sharesAndInvalidates() {
 func (w *world) refusesToOpen(url, mention string) {
 	w.Helper()
 	var err error
-	// On a busy machine Open can give up waiting, and start degraded.
+	// Open can give up waiting for a late reply, and start degraded.
 	w.eventually("Open hears from Redis", func() bool {
 		var client *levee.Client
 		start := time.Now()
@@ -137,7 +136,7 @@ func TestContractOpenFailsOnAMissingRight(t *testing.T) {
 			"+@read +@write +@scripting +@pubsub +@connection +time -@dangerous " + rules)...)
 		w.ok(err)
 	}
-	for _, rule := range []string{"resetkeys", "resetchannels", "-time", "-publish", "-subscribe", "-evalsha", "-mget", "-set", "-del", "-zadd"} {
+	for _, rule := range []string{"resetkeys", "resetchannels", "-time", "-publish", "-subscribe", "-evalsha", "-mget", "-set", "-del", "-zadd", "-scan"} {
 		w.step(rule, func(w *world) {
 			grant(rule)
 			w.refusesToOpen(url, "Redis turned the client away")
@@ -164,9 +163,7 @@ func TestContractOpenRefusesABadURLWithoutShowingItsPassword(t *testing.T) {
 
 func TestContractOpenSucceedsWhileRedisIsDownAndConnectsLater(t *testing.T) {
 	w := ownServer(t)
-	way, err := proxy.Start(testenv.NewRedis(t, testenv.RedisOptions{Password: password}).Addr())
-	w.ok(err)
-	t.Cleanup(way.Close)
+	way := testenv.NewProxy(t, testenv.NewRedis(t, testenv.RedisOptions{Password: password}).Addr())
 	way.Cut()
 	log := w.at("redis://:" + password + "@" + way.Addr())
 	*w.clients = []*levee.Client{w.fleet.Client()}

@@ -12,11 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/leveecache/levee"
-	"github.com/leveecache/levee/internal/backend"
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/conn/goredisconn"
 	"github.com/leveecache/levee/internal/conn/rueidisconn"
+	"github.com/leveecache/levee/internal/fleettest"
 )
 
 // A command is MGET, or the name of a script.
@@ -65,14 +64,13 @@ func (c command) matches(cmd conn.Command) bool {
 // single out one command, on any deployment.
 type tap struct {
 	conn.Conn
-	// deaf loses the fleet's events, while the subscription looks sound.
-	deaf atomic.Bool
+	// wire is on the instance's side, so it sees the commands that a fault stops.
+	wire *fleettest.Wiretap
 	// skew is added to each reading of Redis's clock.
 	skew time.Duration
 
 	mu    sync.Mutex
 	fault func(ctx context.Context, cmds []conn.Command) []conn.Reply
-	sent  []conn.Command
 }
 
 // tapped opens the world's next instance through a tap.
@@ -85,9 +83,8 @@ func (w *world) tapped(skew time.Duration) *tap {
 		t.Conn, err = goredisconn.Wrap(w.goRedisClient())
 	}
 	w.ok(err)
-	client, err := levee.OpenBackend(backend.Backend{Conn: t}, w.fleet.Options)
-	w.ok(err)
-	w.owner.Cleanup(func() { _ = client.Close() }) // a test that cares closes it first
+	t.wire = &fleettest.Wiretap{Conn: t}
+	client := w.fleet.ClientOver(t.wire)
 	w.awaitRedis(client)
 	*w.clients = append(*w.clients, client)
 	return t
@@ -96,7 +93,6 @@ func (w *world) tapped(skew time.Duration) *tap {
 func (t *tap) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
 	t.mu.Lock()
 	do := t.fault
-	t.sent = append(t.sent, cmds...)
 	t.mu.Unlock()
 	if do == nil {
 		do = t.Conn.Do
@@ -111,14 +107,6 @@ func (t *tap) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
 	return replies
 }
 
-func (t *tap) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
-	return t.Conn.Subscribe(ctx, channels, ready, func(channel, payload string) {
-		if payload == "" || !t.deaf.Load() { // a heartbeat is empty
-			message(channel, payload)
-		}
-	})
-}
-
 func (t *tap) inject(fault func(context.Context, []conn.Command) []conn.Reply) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -128,16 +116,7 @@ func (t *tap) inject(fault func(context.Context, []conn.Command) []conn.Reply) {
 func (t *tap) heal() { t.inject(nil) }
 
 // count returns how often a command has been sent.
-func (t *tap) count(c command) (n int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, cmd := range t.sent {
-		if c.matches(cmd) {
-			n++
-		}
-	}
-	return n
-}
+func (t *tap) count(c command) int { return t.wire.Count(c.matches) }
 
 // A halt is a round trip that a tap holds up.
 type halt struct{ reached, release chan struct{} }

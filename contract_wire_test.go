@@ -65,7 +65,7 @@ func TestContractAReplyFromBeforeAWriteIsNotKeptOrShared(t *testing.T) {
 func TestContractWithoutALocalTierAWriteHoldsInTheWholeFleet(t *testing.T) {
 	contract(t, onRedisNoLocal, func(w *world) {
 		tap := w.tapped(0)
-		tap.deaf.Store(true) // it must not depend on a message
+		tap.wire.Deaf.Store(true) // it must not depend on a message
 		w.eachWriteAndPath(func(w *world, write write, p path) {
 			overtake := func(origin *fleettest.Origin, a, b *rowCache, resume func()) {
 				w.ok(write(w.Context(), b, origin.Write(p.id)))
@@ -98,7 +98,7 @@ func TestContractWithoutALocalTierAWriteHoldsInTheWholeFleet(t *testing.T) {
 
 func TestContractAFencedLoadIsNotKeptEvenIfTheMessageIsLost(t *testing.T) {
 	contract(t, onRedisLocal, func(w *world) {
-		w.tapped(0).deaf.Store(true)
+		w.tapped(0).wire.Deaf.Store(true)
 		w.eachWriteAndPath(func(w *world, write write, p path) {
 			origin, a, b := w.pair(rowOptions{Local: trustForAnHour})
 			early, load := w.holdLoad(origin, a, p)
@@ -115,7 +115,7 @@ func TestContractAFencedLoadIsNotKeptEvenIfTheMessageIsLost(t *testing.T) {
 func TestContractMaxAgeBoundsStalenessWhenMessagesAreLost(t *testing.T) {
 	contract(t, onRedisLocal, func(w *world) {
 		const maxAge = 100 * time.Millisecond
-		w.tapped(0).deaf.Store(true)
+		w.tapped(0).wire.Deaf.Store(true)
 		for name, mode := range modes {
 			w.step(name, func(w *world) {
 				origin, a, b := w.pair(rowOptions{OnExpiry: mode, StaleIfError: time.Hour, Local: levee.LocalOptions{MaxAge: maxAge}})

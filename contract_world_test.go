@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 	"github.com/leveecache/levee/leveegoredis"
 )
 
@@ -117,6 +118,15 @@ func inBubble(t *testing.T, applies func(setup) bool, body func(*world)) {
 	}
 }
 
+// onMiniredis reports whether the stand-in has taken the place of Redis.
+func (w *world) onMiniredis() bool {
+	if w.name != standalone.name && w.name != goRedisStandalone.name {
+		return false
+	}
+	_, standIn := sharedStandalone.Get(w).(*testenv.Miniredis)
+	return standIn
+}
+
 // step runs a part of a test as a subtest, on the same instances.
 func (w *world) step(name string, body func(*world)) {
 	w.Run(name, func(t *testing.T) {
@@ -150,7 +160,7 @@ func (w *world) open() (client *levee.Client) {
 	return client
 }
 
-// awaitRedis covers for a machine so busy that Open has started without Redis.
+// awaitRedis covers for an Open that gave up waiting, and started without Redis.
 func (w *world) awaitRedis(client *levee.Client) {
 	w.Helper()
 	w.eventually("Redis is in use", func() bool {

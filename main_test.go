@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/rand"
 	"flag"
-	"fmt"
 	"os"
 	"runtime/pprof"
 	"strings"
@@ -12,19 +11,15 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/goleak"
 
 	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
 var (
+	sites            = fleettest.NewSites()
 	sharedStandalone = testenv.Shared[testenv.Deployment]{Start: testenv.StartRedisOrMiniredis}
-	sharedCluster    = testenv.Shared[*testenv.Cluster]{Start: func() (*testenv.Cluster, error) {
-		// A busy machine must not be taken for a failed node.
-		return testenv.StartCluster(testenv.ClusterOptions{NodeTimeout: time.Minute})
-	}}
-	sharedSentinel = testenv.Shared[*testenv.Sentinel]{Start: func() (*testenv.Sentinel, error) {
+	sharedSentinel   = testenv.Shared[*testenv.Sentinel]{Start: func() (*testenv.Sentinel, error) {
 		return testenv.StartSentinel(testenv.RedisOptions{})
 	}}
 )
@@ -35,17 +30,7 @@ func TestMain(m *testing.M) {
 	}
 	// Most tests wait rather than compute. The command line can still override this.
 	_ = flag.Set("test.parallel", "16")
-	code := m.Run()
-	sharedStandalone.Close()
-	sharedCluster.Close()
-	sharedSentinel.Close()
-	if code == 0 {
-		if err := goleak.Find(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
-		}
-	}
-	os.Exit(code)
+	sites.Main(m, sharedStandalone.Close, sharedSentinel.Close)
 }
 
 // A deployment is one way to run levee.
@@ -59,7 +44,7 @@ type deployment struct {
 var (
 	inMemory   = deployment{name: "memory", url: func(*testing.T) string { return "memory://" }}
 	standalone = deployment{name: "standalone", url: func(t *testing.T) string { return sharedStandalone.Get(t).URL() }}
-	cluster    = deployment{name: "cluster", url: func(t *testing.T) string { return sharedCluster.Get(t).URL() }}
+	cluster    = deployment{name: "cluster", url: func(t *testing.T) string { return sites.Cluster(t).URL() }}
 	sentinel   = deployment{name: "sentinel", url: func(t *testing.T) string { return sharedSentinel.Get(t).URL() }}
 
 	goRedisStandalone = deployment{name: "goredis", url: standalone.url, goRedis: func(url string) (redis.UniversalClient, error) {

@@ -98,7 +98,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 		return err
 	}
 	defer b.redis.Close()
-	version, err := redisInfo(b.redis, "server", "redis_version")
+	version, err := b.redis.Info("server", "redis_version")
 	if err != nil {
 		return err
 	}

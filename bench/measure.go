@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"math"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -118,7 +116,7 @@ func (u usage) per(n int) sample {
 
 func redisCPU(server *testenv.Redis) (total time.Duration, err error) {
 	for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
-		seconds, err := redisInfo(server, "cpu", field)
+		seconds, err := server.Info("cpu", field)
 		if err != nil {
 			return 0, err
 		}
@@ -129,19 +127,6 @@ func redisCPU(server *testenv.Redis) (total time.Duration, err error) {
 		total += d
 	}
 	return total, nil
-}
-
-func redisInfo(server *testenv.Redis, section, field string) (string, error) {
-	info, err := server.Do("INFO", section)
-	if err != nil {
-		return "", err
-	}
-	for line := range strings.Lines(info) {
-		if value, ok := strings.CutPrefix(line, field+":"); ok {
-			return strings.TrimSpace(value), nil
-		}
-	}
-	return "", fmt.Errorf("INFO %s has no %s", section, field)
 }
 
 // throughput measures calls that do opsPerCall operations each, after a short

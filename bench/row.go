@@ -22,7 +22,7 @@ var (
 	p999        = metric{"p99.9 µs", false}
 	loads       = metric{"loads", false}
 	// strayLoads spoil a round: they are loads beyond those that the work calls
-	// for, as when a busy machine makes a subject give up on Redis. Any row shows
+	// for, as when a late reply makes a subject give up on Redis. Any row shows
 	// them if there are any.
 	strayLoads = metric{"stray loads", false}
 )

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/codec"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 var (
@@ -31,14 +32,6 @@ func (b *bench) memoryRow() row {
 	}
 }
 
-func liveHeap() float64 {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
-
 func (b *bench) memory(ctx context.Context, _ subject) (sample, error) {
 	maxBytes := b.size(32 << 20)
 	// At no less than 256 bytes each, these are more than fit.
@@ -48,7 +41,7 @@ func (b *bench) memory(ctx context.Context, _ subject) (sample, error) {
 		return nil, err
 	}
 	defer client.Close()
-	before := liveHeap()
+	before := float64(testenv.LiveHeap())
 	cache, err := levee.New(client, "product", levee.Options[int64, Product]{
 		TTL: ttl, Load: instantOrigin().load, Local: levee.LocalOptions{MaxBytes: int64(maxBytes)},
 	})
@@ -68,7 +61,7 @@ func (b *bench) memory(ctx context.Context, _ subject) (sample, error) {
 	result := sample{entryBytes: float64(entry), headerBytes: float64(entry - payload)}
 	weigh := func() {
 		time.Sleep(b.time) // eviction is asynchronous
-		if heap := liveHeap() - before; heap/float64(maxBytes) > result[heapShare] {
+		if heap := float64(testenv.LiveHeap()) - before; heap/float64(maxBytes) > result[heapShare] {
 			result[heapShare], result[heapEach] = heap/float64(maxBytes), heap/float64(max(cache.Stats().LocalEntries, 1))
 		}
 	}

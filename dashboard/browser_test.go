@@ -33,12 +33,10 @@ type scene struct {
 }
 
 func newScene(t *testing.T) *scene {
-	redis, err := proxy.Start(testenv.NewRedis(t, testenv.RedisOptions{}).Addr())
-	testenv.Check(t, err)
-	t.Cleanup(redis.Close)
+	redis := testenv.NewProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}).Addr())
 	s := &scene{redis: redis, origin: fleettest.NewOrigin(1 << 10)}
 	s.origin.SetHook(fleettest.Delay(2 * time.Millisecond))
-	client := fleettest.New(t, "redis://"+redis.Addr(), levee.ClientOptions{}).Client()
+	client := fleettest.New(t, redis.URL(), levee.ClientOptions{}).Client()
 	products := fleettest.Cache(t, client, "product", levee.Options[int64, fleettest.Row]{TTL: time.Second, Load: s.origin.Load})
 	pages := fleettest.Cache(t, client, "page", levee.Options[string, string]{
 		Local: levee.LocalOptions{MaxBytes: levee.Off},

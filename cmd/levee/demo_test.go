@@ -17,7 +17,7 @@ import (
 
 func writeFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "trace.txt")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	testenv.Check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -59,17 +59,17 @@ func TestBadTraceIsRefusedBeforeAnyServerIsTouched(t *testing.T) {
 
 // leftovers returns the demo's keys and tables on the shared servers.
 func leftovers(t *testing.T) (keys []string, tables string) {
-	keys, err := sharedRedis.Get(t).List("KEYS", "levee-demo*")
-	must(t, err)
+	keys, err := sites.Redis(t).List("KEYS", "levee-demo*")
+	testenv.Check(t, err)
 	tables, err = sharedPostgres.Get(t).Exec("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
-	must(t, err)
+	testenv.Check(t, err)
 	return keys, tables
 }
 
 func TestInterruptedDemoRemovesOnlyItsOwn(t *testing.T) {
-	redis, db := sharedRedis.Get(t), sharedPostgres.Get(t)
+	redis, db := sites.Redis(t), sharedPostgres.Get(t)
 	_, err := redis.Do("SET", "levee:precious", "kept")
-	must(t, err)
+	testenv.Check(t, err)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	ended := make(chan int, 1)
@@ -92,7 +92,7 @@ func TestInterruptedDemoRemovesOnlyItsOwn(t *testing.T) {
 }
 
 func TestDemoOnAClusterSkipsWhatItCannotStage(t *testing.T) {
-	cluster := sharedCluster.Get(t)
+	cluster := sites.Cluster(t)
 	report := decode[demoReport](execute(t, "", "demo", "--json", "redis-gone", "hot-key", "--latency", "0s", "--redis", cluster.URL()).expect(exitOK))
 	if hot, gone := report.Incidents[0], report.Incidents[1]; len(hot.Rows) != 5 || len(gone.Rows) != 0 || !strings.Contains(gone.Skipped, "Cluster") {
 		t.Errorf("got %+v", report)
@@ -112,9 +112,9 @@ func TestServeListensOnLoopbackUntilInterrupted(t *testing.T) {
 		out.Close()
 	}()
 	var s serving
-	must(t, json.NewDecoder(printed).Decode(&s))
+	testenv.Check(t, json.NewDecoder(printed).Decode(&s))
 	response, err := http.Get(s.URL)
-	must(t, err)
+	testenv.Check(t, err)
 	response.Body.Close()
 	interrupt()
 	if code := <-ended; code != exitOK || response.StatusCode != http.StatusOK || !strings.HasPrefix(s.URL, "http://127.0.0.1:") {

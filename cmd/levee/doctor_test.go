@@ -26,7 +26,7 @@ func TestDoctorJudgesTheEvictionPolicy(t *testing.T) {
 	execute(t, "", "doctor").expect(exitOK, "warning  eviction    no maxmemory", "Fix:", "ok       pub/sub")
 	for policy, want := range map[string]doctor.Status{"noeviction": doctor.Warning, "allkeys-lru": doctor.OK} {
 		_, err := redis.Do("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", policy)
-		must(t, err)
+		testenv.Check(t, err)
 		if c := examine(t, redis.URL(), exitOK)["eviction"]; c.Status != want || !strings.Contains(c.Detail, policy) {
 			t.Errorf("%s: %+v", policy, c)
 		}
@@ -34,19 +34,19 @@ func TestDoctorJudgesTheEvictionPolicy(t *testing.T) {
 }
 
 func TestDoctorAsksEachMasterOfACluster(t *testing.T) {
-	cluster := sharedCluster.Get(t)
+	cluster := sites.Cluster(t)
 	want := []string{"the 3 masters agree"}
 	for i, node := range cluster.Nodes() {
 		policy := []string{"allkeys-lru", "allkeys-lfu", "volatile-lru"}[i]
 		_, err := node.Do("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", policy)
-		must(t, err)
+		testenv.Check(t, err)
 		want = append(want, node.Addr()+": "+policy)
 	}
 	execute(t, "", "doctor", "--redis", cluster.URL()).expect(exitOK, want...)
 }
 
 func TestDoctorsFixGrantsTheRightsThatAreMissing(t *testing.T) {
-	redis := sharedRedis.Get(t)
+	redis := sites.Redis(t)
 	for user, c := range map[string]struct {
 		rules  string
 		failed []string // in turn
@@ -57,7 +57,7 @@ func TestDoctorsFixGrantsTheRightsThatAreMissing(t *testing.T) {
 		"nozadd":     {"~* &* +@all -zadd -info", []string{"rights"}},
 	} {
 		_, err := redis.Do(strings.Fields("ACL SETUSER " + user + " reset on >secret " + c.rules)...)
-		must(t, err)
+		testenv.Check(t, err)
 		url := "redis://" + user + ":secret@" + redis.Addr()
 		for _, check := range c.failed {
 			_, fix, ok := strings.Cut(examine(t, url, exitFailure)[check].Fix, "ACL SETUSER USER")
@@ -65,7 +65,7 @@ func TestDoctorsFixGrantsTheRightsThatAreMissing(t *testing.T) {
 				t.Fatalf("%s: %s has no ACL fix", user, check)
 			}
 			_, err = redis.Do(strings.Fields("ACL SETUSER " + user + fix)...)
-			must(t, err)
+			testenv.Check(t, err)
 		}
 		if c := examine(t, url, exitOK)["eviction"]; c.Status != doctor.Unknown {
 			t.Errorf("%s may not run INFO, but got %+v", user, c)
@@ -76,13 +76,13 @@ func TestDoctorsFixGrantsTheRightsThatAreMissing(t *testing.T) {
 
 func TestDoctorSaysWhyRedisCannotBeUsed(t *testing.T) {
 	execute(t, "", "doctor", "--redis", "redis://"+hangUpAddr(t)).expect(exitFailure, "failed   connection", "check the host")
-	master := sharedRedis.Get(t)
+	master := sites.Redis(t)
 	execute(t, "", "doctor", "--redis", "redis://nobody:wrong@"+master.Addr()).expect(exitFailure, "WRONGPASS", "user and password")
 
 	private := testenv.NewRedis(t, testenv.RedisOptions{TLS: true})
 	execute(t, "", "doctor", "--redis", private.URL()).expect(exitFailure, "private CA")
 
 	replica := testenv.NewRedis(t, testenv.RedisOptions{})
-	must(t, replica.ReplicaOf(master))
+	testenv.Check(t, replica.ReplicaOf(master))
 	execute(t, "", "doctor", "--redis", replica.URL()).expect(exitFailure, "this is a replica")
 }

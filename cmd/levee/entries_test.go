@@ -13,6 +13,10 @@ import (
 	"time"
 
 	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/journal"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -29,7 +33,7 @@ type service struct {
 func newService(t *testing.T, url string) *service {
 	s := &service{t: t, url: url, prefix: rand.Text(), held: make(chan struct{})}
 	client, err := levee.Open(url, levee.ClientOptions{Prefix: s.prefix, RedisTimeout: time.Minute})
-	must(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { client.Close() })
 	s.Cache, err = levee.New(client, "product", levee.Options[int, int64]{
 		TTL: time.Hour, StaleIfError: time.Hour, LoadTimeout: time.Minute, KeyLoadsPerSecond: levee.Off,
@@ -46,7 +50,7 @@ func newService(t *testing.T, url string) *service {
 			return s.revision.Load(), nil
 		},
 	})
-	must(t, err)
+	testenv.Check(t, err)
 	return s
 }
 
@@ -58,24 +62,19 @@ func (s *service) execute(input, command string, args ...string) outcome {
 func (s *service) await(want ...int64) {
 	s.t.Helper()
 	got := make([]int64, len(want))
-	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+	fleettest.Eventually(s.t, fmt.Sprint("the revisions are ", want), func() bool {
 		for i := range got {
 			var err error
 			got[i], err = s.Get(s.t.Context(), i+1)
-			must(s.t, err)
+			testenv.Check(s.t, err)
 		}
-		if slices.Equal(got, want) {
-			return
-		}
-		if time.Since(began) > 20*time.Second {
-			s.t.Fatalf("revisions %v, want %v", got, want)
-		}
-	}
+		return slices.Equal(got, want)
+	})
 }
 
 func TestInvalidateReachesTheLocalTierOfARunningService(t *testing.T) {
-	onEach(t, func(t *testing.T, url string) {
-		s := newService(t, url)
+	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
+		s := newService(t, site.URL)
 		s.await(0, 0, 0, 0)
 		s.revision.Add(1)
 		s.execute("", "invalidate", "1").expect(exitOK, "1 key of")
@@ -95,7 +94,7 @@ func TestInvalidateReachesTheLocalTierOfARunningService(t *testing.T) {
 }
 
 func TestInvalidateSaysHowFarItGotInABadList(t *testing.T) {
-	s := newService(t, sharedRedis.Get(t).URL())
+	s := newService(t, sites.Redis(t).URL())
 	s.await(0, 0)
 	s.execute("\n", "invalidate").expect(exitOK, "held no keys")
 	s.execute("1\n\xff\n2\n", "invalidate").expect(exitFailure, "after 1 confirmed key", "line 2")
@@ -112,8 +111,8 @@ func TestUnconfirmedInvalidationIsAFailure(t *testing.T) {
 }
 
 func TestInspectTellsEachState(t *testing.T) {
-	onEach(t, func(t *testing.T, url string) {
-		s := newService(t, url)
+	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
+		s := newService(t, site.URL)
 		look := func(key string, code int, want state) inspection {
 			t.Helper()
 			s.execute("", "inspect", "--", key).expect(code, "state      "+string(want))
@@ -129,6 +128,8 @@ func TestInspectTellsEachState(t *testing.T) {
 			t.Fatal(err)
 		}
 		look("-1", exitOK, absent)
+		s.execute("", "invalidate", "--soft", "--", "-1").expect(exitOK, "stale")
+		look("-1", exitNotCached, lapsed)
 
 		var reading sync.WaitGroup
 		reading.Go(func() { _, _ = s.Get(t.Context(), 0) })
@@ -141,23 +142,32 @@ func TestInspectTellsEachState(t *testing.T) {
 
 		s.execute("", "invalidate", "--soft", "2").expect(exitOK, "stale")
 		look("2", exitOK, expired)
-		must(t, s.InvalidateTags(t.Context(), "other"))
+		testenv.Check(t, s.InvalidateTags(t.Context(), "other"))
 		if tags := look("1", exitOK, fresh).Values[0].Tags; !slices.Equal(tags, []string{"other"}) {
 			t.Errorf("tags %q", tags)
 		}
-		must(t, s.Clear(t.Context()))
+		testenv.Check(t, s.Clear(t.Context()))
 		look("1", exitNotCached, cleared)
 	})
 }
 
 func TestInspectOfAnUnknownCacheWarnsAndLeavesNothing(t *testing.T) {
-	redis, prefix := sharedRedis.Get(t), rand.Text()
+	redis, prefix := sites.Redis(t), rand.Text()
 	_, err := redis.Do("SET", prefix+":prodcut:1", "foreign")
-	must(t, err)
+	testenv.Check(t, err)
 	args := []string{"inspect", "--redis", redis.URL(), "--prefix", prefix, "prodcut"}
 	execute(t, "", append(args, "1")...).expect(exitNotCached, "knows no cache", "unreadable")
 	execute(t, "", append(args, "\x1b[2J")...).expect(exitNotCached, `\x1b[2J`)
 	if keys, err := redis.List("KEYS", prefix+"*"); err != nil || len(keys) != 1 {
 		t.Errorf("keys %q, %v", keys, err)
+	}
+}
+
+func TestAValueFromAReplicaLapsesAtItsTime(t *testing.T) {
+	v := store.Value{Flags: store.Provisional, FreshUntil: 2}
+	for now, want := range map[mono.Time]state{1: fresh, 2: lapsed} {
+		if got := describe(v, journal.Update{}, now).State; got != want {
+			t.Errorf("at %d it is %s, want %s", now, got, want)
+		}
 	}
 }

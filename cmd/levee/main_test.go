@@ -7,35 +7,20 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/leveecache/levee/internal/proxy"
+	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
 var (
-	sharedRedis = testenv.Shared[*testenv.Redis]{Start: func() (*testenv.Redis, error) {
-		return testenv.StartRedis(testenv.RedisOptions{})
-	}}
-	sharedCluster = testenv.Shared[*testenv.Cluster]{Start: func() (*testenv.Cluster, error) {
-		return testenv.StartCluster(testenv.ClusterOptions{NodeTimeout: time.Minute})
-	}}
+	sites          = fleettest.NewSites()
 	sharedPostgres = testenv.Shared[*testenv.Postgres]{Start: testenv.StartPostgres}
 )
 
 func TestMain(m *testing.M) {
 	os.Unsetenv("LEVEE_REDIS_URL")
 	os.Unsetenv("LEVEE_PREFIX")
-	m.Run()
-	sharedRedis.Close()
-	sharedCluster.Close()
-	sharedPostgres.Close()
-}
-
-// onEach runs a test against a single Redis and a Cluster.
-func onEach(t *testing.T, test func(t *testing.T, url string)) {
-	t.Run("standalone", func(t *testing.T) { test(t, sharedRedis.Get(t).URL()) })
-	t.Run("cluster", func(t *testing.T) { test(t, sharedCluster.Get(t).URL()) })
+	sites.Main(m, sharedPostgres.Close)
 }
 
 // An outcome is all that a user sees of a command.
@@ -69,22 +54,13 @@ func (o outcome) expect(code int, texts ...string) outcome {
 
 func decode[T any](o outcome) (v T) {
 	o.t.Helper()
-	must(o.t, json.Unmarshal([]byte(o.out), &v))
+	testenv.Check(o.t, json.Unmarshal([]byte(o.out), &v))
 	return v
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // hangUpAddr is an address at which every connection is closed.
 func hangUpAddr(t *testing.T) string {
-	p, err := proxy.Start(testenv.NewMiniredis(t).Addr())
-	must(t, err)
-	t.Cleanup(p.Close)
+	p := testenv.NewProxy(t, testenv.NewMiniredis(t).Addr())
 	p.Cut()
 	return p.Addr()
 }

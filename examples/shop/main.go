@@ -67,7 +67,9 @@ func run(ctx context.Context, c config) (err error) {
 			return err
 		}
 		defer embedded.Close()
-		embedded.ClockTTL(true)
+		clock, stop := context.WithCancel(ctx)
+		defer stop()
+		go expireKeys(clock, embedded)
 		c.redis = "redis://" + embedded.Addr()
 		c.redisTimeout = max(c.redisTimeout, 2*time.Second) // its scripts are far slower than those of Redis
 	}
@@ -131,5 +133,15 @@ func serve(ctx context.Context, name, addr string, handler http.Handler) error {
 		grace, cancel := context.WithTimeout(context.Background(), 15*time.Second)
 		defer cancel()
 		return server.Shutdown(grace)
+	}
+}
+
+// expireKeys moves the embedded Redis's TTLs, which otherwise stand still. Its
+// own ClockTTL would walk every key at every command.
+func expireKeys(ctx context.Context, embedded *miniredis.Miniredis) {
+	const tick = 100 * time.Millisecond
+	for ctx.Err() == nil {
+		time.Sleep(tick)
+		embedded.FastForward(tick)
 	}
 }

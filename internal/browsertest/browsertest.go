@@ -56,7 +56,7 @@ func Open(tb testing.TB, url string) *Page {
 		}
 	}()
 	p.Resize(1280, 800)
-	p.Navigate(url)
+	p.navigate(url)
 	return p
 }
 
@@ -71,8 +71,8 @@ func run[T any](p *Page, what string, action chromedp.Action[T]) T {
 	return result
 }
 
-// Navigate loads url.
-func (p *Page) Navigate(url string) {
+// navigate loads url.
+func (p *Page) navigate(url string) {
 	p.tb.Helper()
 	run(p, "loading "+url, chromedp.Navigate(url))
 }

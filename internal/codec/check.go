@@ -9,8 +9,9 @@ import (
 
 const orDropOrCodec = `tag the field levee:"-" to leave it out, or set Options.Codec`
 
-// checkDefault reports the first part of a type that the default codec cannot
-// carry. On the way it settles which structs go through their marshalers.
+// checkDefault walks a type, and fails at the first part that would not come
+// back unchanged. On the way it settles which structs go through their
+// marshalers.
 func checkDefault(root *plan) error {
 	if err := (checked{}).value(root, rootName(root.typ)); err != nil {
 		return err

@@ -10,8 +10,7 @@
 // unchanged. fxamacker/cbor and shamaton/msgpack both zero a named type over
 // time.Time and flatten a pointer to a nil pointer; cbor drops the other fields
 // of a struct that embeds time.Time; msgpack zeroes a big.Int and loses a time's
-// offset. On the product of BenchmarkProduct they also take 4.2 and 2.3 times
-// as long to decode, and huandu/go-clone takes 4.1 times as long to copy.
+// offset. Both are also slower to decode, as huandu/go-clone is to copy.
 package codec
 
 import (

@@ -8,10 +8,9 @@ import (
 )
 
 const (
-	// compressFrom is the shortest encoding that is worth compressing. From
-	// here on text shrinks by 45% or more, for 0.2 µs per KiB of each read;
-	// 512 bytes shrink by under 30%. zstd saves a little more, and takes four
-	// to nine times as long to read.
+	// compressFrom is the shortest encoding that is worth compressing: shorter
+	// text shrinks little, and every read pays to unpack it. zstd saves a little
+	// more than Snappy, but is slower to read.
 	compressFrom = 2 << 10
 	// maxExpansion holds for every Snappy block: its densest element turns 3
 	// bytes into 64. A length beyond it is a lie, and gets no memory.

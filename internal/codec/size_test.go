@@ -9,15 +9,9 @@ import (
 	"github.com/shopspring/decimal"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/types/known/structpb"
-)
 
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
+	"github.com/leveecache/levee/internal/testenv"
+)
 
 func weighsTrue[V any](t *testing.T, name string, custom Custom[V], v V) {
 	t.Helper()
@@ -25,11 +19,11 @@ func weighsTrue[V any](t *testing.T, name string, custom Custom[V], v V) {
 	decoded, p := stored(t, c, v)
 	estimate := c.Size(decoded, p)
 	kept := make([]V, max(4, 512<<10/estimate))
-	before := liveHeap()
+	before := testenv.LiveHeap()
 	for i := range kept {
 		kept[i], _ = c.Decode(Payload{strings.Clone(p.Data), p.Compressed}, noLimit)
 	}
-	ratio := float64(liveHeap()-before) / float64(estimate*len(kept))
+	ratio := float64(testenv.LiveHeap()-before) / float64(estimate*len(kept))
 	runtime.KeepAlive([]any{kept, v, decoded, p, c})
 	t.Logf("%s: the heap is %.2f times the estimate", name, ratio)
 	if ratio > 1.5 || ratio < 0.4 {

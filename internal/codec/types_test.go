@@ -265,6 +265,6 @@ func TestNilAndBlank(t *testing.T) {
 		t.Error("IsNil is true for something other than a nil pointer")
 	}
 	if !reflect.DeepEqual(pointers.Blank(), &product{}) || slices.Blank() != nil {
-		t.Error("Blank is not the zero value or a pointer to one")
+		t.Error("Blank is neither zero nor points to zero")
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/proxy"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -73,14 +72,6 @@ func (c client) wantPubSub(t *testing.T, key string) {
 	l.want(t, c.name+" again")
 }
 
-func startProxy(t *testing.T, r *testenv.Redis) *proxy.Proxy {
-	t.Helper()
-	p, err := proxy.Start(r.Addr())
-	testenv.Check(t, err)
-	t.Cleanup(p.Close)
-	return p
-}
-
 func failsUnheard(t *testing.T, c client) {
 	wantUnheard(t, c.try(t, probeTimeout, mget("k"))[0].Err)
 }
@@ -129,7 +120,7 @@ func TestRecoversFromAFreeze(t *testing.T) {
 
 func TestRecoversFromABlackHole(t *testing.T) {
 	t.Parallel()
-	p := startProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}))
+	p := testenv.NewProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}).Addr())
 	cs := open(t, "redis://"+p.Addr(), false)
 	resubscribes := cs.listenAll(t, patience)
 	p.Blackhole()
@@ -152,7 +143,7 @@ func TestCommandWhoseReplyIsLostIsNotResent(t *testing.T) {
 	t.Parallel()
 	r := testenv.NewRedis(t, testenv.RedisOptions{})
 	for i := range 2 {
-		p := startProxy(t, r)
+		p := testenv.NewProxy(t, r.Addr())
 		c := open(t, "redis://"+p.Addr(), false)[i]
 		c.want(t, incr(c.name), "1")
 		p.DropReplies()
@@ -173,7 +164,7 @@ func TestCommandWhoseReplyIsLostIsNotResent(t *testing.T) {
 func TestRedialsAfterADemotion(t *testing.T) {
 	t.Parallel()
 	old, next := testenv.NewRedis(t, testenv.RedisOptions{}), testenv.NewRedis(t, testenv.RedisOptions{})
-	name := startProxy(t, old)
+	name := testenv.NewProxy(t, old.Addr())
 	cs := open(t, "redis://"+name.Addr(), false)
 	cs.each(t, "before", func(t *testing.T, c client) { c.want(t, set("k", "v"), "OK") })
 	testenv.Check(t, old.ReplicaOf(next))

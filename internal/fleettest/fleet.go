@@ -10,14 +10,16 @@ import (
 	"time"
 
 	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/backend"
+	"github.com/leveecache/levee/internal/conn"
 )
 
 // Patience is how long a test waits for what should take milliseconds. It is
-// also the default RedisTimeout of a Fleet, so that a busy machine is not taken
+// also the default RedisTimeout of a Fleet, so that a late reply is not taken
 // for an outage.
 const Patience = 10 * time.Second
 
-// A Fleet opens instances that share a Redis and a prefix of their own.
+// A Fleet opens instances on one Redis, under a prefix of their own.
 type Fleet struct {
 	tb  testing.TB
 	URL string
@@ -40,7 +42,17 @@ func (f *Fleet) Client() *levee.Client { return f.ClientAt(f.URL) }
 // ClientAt opens an instance that reaches Redis by another way, such as a proxy.
 func (f *Fleet) ClientAt(url string) *levee.Client {
 	f.tb.Helper()
-	client, err := levee.Open(url, f.Options)
+	return f.own(levee.Open(url, f.Options))
+}
+
+// ClientOver opens an instance on a connection that the test has made.
+func (f *Fleet) ClientOver(c conn.Conn) *levee.Client {
+	f.tb.Helper()
+	return f.own(levee.OpenBackend(backend.Backend{Conn: c}, f.Options))
+}
+
+func (f *Fleet) own(client *levee.Client, err error) *levee.Client {
+	f.tb.Helper()
 	if err != nil {
 		f.tb.Fatal(err)
 	}
@@ -67,14 +79,4 @@ func Caches[K comparable, V any](f *Fleet, n int, opts levee.Options[K, V]) []*l
 		caches[i] = Cache(f.tb, f.Client(), "row", opts)
 	}
 	return caches
-}
-
-// Eventually fails the test unless the condition comes true within Patience.
-func Eventually(tb testing.TB, what string, condition func() bool) {
-	tb.Helper()
-	for start := time.Now(); !condition(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > Patience {
-			tb.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

@@ -127,17 +127,6 @@ func (o *Origin) Keys(context.Context) iter.Seq2[int64, error] {
 	return Stream(slices.Collect(maps.Keys(o.versions))...)
 }
 
-// Stream yields ids without error.
-func Stream(ids ...int64) iter.Seq2[int64, error] {
-	return func(yield func(int64, error) bool) {
-		for _, id := range ids {
-			if !yield(id, nil) {
-				return
-			}
-		}
-	}
-}
-
 // Calls returns the number of loader calls so far.
 func (o *Origin) Calls() int {
 	o.mu.Lock()

@@ -3,6 +3,7 @@ package fleettest
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/testenv"
@@ -56,7 +57,7 @@ func (s Site) DoAll(tb testing.TB, args ...string) (replies []string) {
 	return replies
 }
 
-// Sites are the servers that the tests of one package share. TestMain closes them.
+// Sites are the servers that the tests of one package share. [Sites.Main] closes them.
 type Sites struct {
 	standalone testenv.Shared[*testenv.Redis]
 	cluster    testenv.Shared[*testenv.Cluster]
@@ -66,27 +67,30 @@ type Sites struct {
 func NewSites() *Sites {
 	s := &Sites{}
 	s.standalone.Start = func() (*testenv.Redis, error) { return testenv.StartRedis(testenv.RedisOptions{}) }
-	s.cluster.Start = func() (*testenv.Cluster, error) { return testenv.StartCluster(testenv.ClusterOptions{}) }
+	s.cluster.Start = func() (*testenv.Cluster, error) {
+		// No test here fails a node, so none may be taken for failed.
+		return testenv.StartCluster(testenv.ClusterOptions{NodeTimeout: time.Minute})
+	}
 	return s
 }
 
-// Standalone returns the shared standalone Redis.
-func (s *Sites) Standalone(tb testing.TB) Site { return StandaloneSite(s.standalone.Get(tb)) }
+// Redis returns the shared standalone Redis.
+func (s *Sites) Redis(tb testing.TB) *testenv.Redis { return s.standalone.Get(tb) }
+
+// Cluster returns the shared Cluster.
+func (s *Sites) Cluster(tb testing.TB) *testenv.Cluster { return s.cluster.Get(tb) }
+
+// Standalone returns the Site of the shared standalone Redis.
+func (s *Sites) Standalone(tb testing.TB) Site { return StandaloneSite(s.Redis(tb)) }
 
 // OnRedis runs a test on standalone Redis and on Cluster.
 func (s *Sites) OnRedis(t *testing.T, test func(*testing.T, Site)) {
 	t.Run("standalone", func(t *testing.T) { test(t, s.Standalone(t)) })
-	t.Run("cluster", func(t *testing.T) { test(t, ClusterSite(s.cluster.Get(t))) })
+	t.Run("cluster", func(t *testing.T) { test(t, ClusterSite(s.Cluster(t))) })
 }
 
 // Everywhere is OnRedis, and runs the test on memory:// too.
 func (s *Sites) Everywhere(t *testing.T, test func(*testing.T, Site)) {
 	t.Run("memory", func(t *testing.T) { test(t, Site{URL: "memory://"}) })
 	s.OnRedis(t, test)
-}
-
-// Close stops the servers.
-func (s *Sites) Close() {
-	s.standalone.Close()
-	s.cluster.Close()
 }

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/leveecache/levee"
-	"github.com/leveecache/levee/internal/backend"
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/conn/rueidisconn"
 )
@@ -33,12 +32,7 @@ func (f *Fleet) TappedClient() (*levee.Client, *Wiretap) {
 		f.tb.Fatal(err)
 	}
 	tap := &Wiretap{Conn: inner}
-	client, err := levee.OpenBackend(backend.Backend{Conn: tap}, f.Options)
-	if err != nil {
-		f.tb.Fatal(err)
-	}
-	f.tb.Cleanup(func() { _ = client.Close() })
-	return client, tap
+	return f.ClientOver(tap), tap
 }
 
 // Do implements [conn.Conn].
@@ -60,14 +54,21 @@ func (w *Wiretap) Subscribe(ctx context.Context, channels []string, ready func()
 	})
 }
 
-// Sent counts the commands so far that have an argument containing text.
-func (w *Wiretap) Sent(text string) (n int) {
+// Count returns how many of the commands so far match.
+func (w *Wiretap) Count(matches func(conn.Command) bool) (n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, cmd := range w.sent {
-		if slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.Contains(arg, text) }) {
+		if matches(cmd) {
 			n++
 		}
 	}
 	return n
+}
+
+// Sent counts the commands so far that have an argument containing text.
+func (w *Wiretap) Sent(text string) int {
+	return w.Count(func(cmd conn.Command) bool {
+		return slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.Contains(arg, text) })
+	})
 }

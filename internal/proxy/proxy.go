@@ -18,7 +18,6 @@ const (
 	cut
 	frozen
 	blackhole
-	holdingReplies
 	droppingReplies
 )
 
@@ -28,8 +27,7 @@ type Proxy struct {
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
 
-	delay                    atomic.Int64
-	requestBytes, replyBytes atomic.Int64
+	delay atomic.Int64
 
 	mu       sync.Mutex
 	target   string
@@ -65,6 +63,9 @@ func Start(target string) (*Proxy, error) {
 // Addr returns the host and port that clients connect to.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
+// URL returns the URL of a Redis behind the proxy.
+func (p *Proxy) URL() string { return "redis://" + p.Addr() }
+
 // Close ends every connection and waits for the proxy's goroutines.
 func (p *Proxy) Close() {
 	p.listener.Close()
@@ -82,9 +83,6 @@ func (p *Proxy) Freeze() { p.inject(frozen) }
 // Blackhole swallows all bytes. The connections it touches stay open and
 // silent for good, as behind a firewall that has lost its state.
 func (p *Proxy) Blackhole() { p.inject(blackhole) }
-
-// HoldReplies lets requests pass, and holds replies until Heal.
-func (p *Proxy) HoldReplies() { p.inject(holdingReplies) }
 
 // DropReplies lets requests pass and discards replies. Heal closes the
 // connections that lost some, as their later replies would be out of step.
@@ -125,12 +123,6 @@ func (p *Proxy) SetTarget(target string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.target = target
-}
-
-// Bytes returns how much the proxy has read from clients and from the server,
-// whether or not it was then delivered.
-func (p *Proxy) Bytes() (requests, replies int64) {
-	return p.requestBytes.Load(), p.replyBytes.Load()
 }
 
 func dial(ctx context.Context, target string) (net.Conn, error) {

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/leveecache/levee/internal/proxy"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -26,24 +27,15 @@ func newRig(t testing.TB) rig {
 	r := rig{t: t}
 	var err error
 	r.server, err = net.Listen("tcp", "127.0.0.1:0")
-	r.check(err)
+	testenv.Check(r.t, err)
 	t.Cleanup(func() { r.server.Close() })
-	r.Proxy, err = proxy.Start(r.server.Addr().String())
-	r.check(err)
-	t.Cleanup(r.Close)
+	r.Proxy = testenv.NewProxy(t, r.server.Addr().String())
 	return r
-}
-
-func (r rig) check(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
 }
 
 func (r rig) dial() net.Conn {
 	client, err := net.Dial("tcp", r.Addr())
-	r.check(err)
+	testenv.Check(r.t, err)
 	r.t.Cleanup(func() { client.Close() })
 	return client
 }
@@ -51,7 +43,7 @@ func (r rig) dial() net.Conn {
 func (r rig) connect() (client, server net.Conn) {
 	client = r.dial()
 	server, err := r.server.Accept()
-	r.check(err)
+	testenv.Check(r.t, err)
 	r.t.Cleanup(func() { server.Close() })
 	return client, server
 }
@@ -59,11 +51,11 @@ func (r rig) connect() (client, server net.Conn) {
 func (r rig) send(c net.Conn, text string) {
 	r.t.Helper()
 	_, err := io.WriteString(c, text)
-	r.check(err)
+	testenv.Check(r.t, err)
 }
 
 func (r rig) read(c net.Conn, n int, limit time.Duration) (string, error) {
-	r.check(c.SetReadDeadline(time.Now().Add(limit)))
+	testenv.Check(r.t, c.SetReadDeadline(time.Now().Add(limit)))
 	buf := make([]byte, n)
 	n, err := io.ReadFull(c, buf)
 	return string(buf[:n]), err
@@ -101,13 +93,7 @@ func (r rig) wantHealthy() {
 	r.wantClosed(client)
 }
 
-func TestForwardsAndCounts(t *testing.T) {
-	r := newRig(t)
-	r.wantHealthy()
-	if requests, replies := r.Bytes(); requests != 4 || replies != 5 {
-		t.Fatalf("counted %d and %d bytes", requests, replies)
-	}
-}
+func TestForwardsBothWays(t *testing.T) { newRig(t).wantHealthy() }
 
 func TestCutClosesOldAndNewConnections(t *testing.T) {
 	r := newRig(t)
@@ -145,24 +131,12 @@ func TestBlackholedConnectionStaysSilent(t *testing.T) {
 	r.wantHealthy()
 }
 
-func TestHeldRepliesArriveAfterHeal(t *testing.T) {
-	r := newRig(t)
-	client, server := r.connect()
-	r.HoldReplies()
-	r.send(client, "up")
-	r.want(server, "up")
-	r.send(server, "down")
-	r.wantSilence(client)
-	r.Heal()
-	r.want(client, "down")
-}
-
 func TestConnectionThatLostRepliesIsClosedAtHeal(t *testing.T) {
 	r := newRig(t)
 	client, server := r.connect()
 	r.DropReplies()
 	r.send(server, "down")
-	for _, replies := r.Bytes(); replies == 0; _, replies = r.Bytes() {
+	for !r.HasLostReplies() {
 		r.wantSilence(client)
 	}
 	r.send(client, "up")
@@ -178,11 +152,9 @@ func TestDelayKeepsPipelining(t *testing.T) {
 	client, server := r.connect()
 	r.SetDelay(delay)
 	start := time.Now()
-	for sent := range int64(replies) {
+	for range replies {
 		r.send(server, "x")
-		for _, read := r.Bytes(); read <= sent; _, read = r.Bytes() { // keeps the replies apart
-			time.Sleep(100 * time.Microsecond)
-		}
+		time.Sleep(time.Millisecond) // keeps the replies apart
 	}
 	if got, err := r.read(client, replies, replies*delay/2); err != nil || time.Since(start) < delay {
 		t.Fatalf("read %d replies in %v: %v", len(got), time.Since(start), err)

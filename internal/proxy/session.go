@@ -81,9 +81,6 @@ func (p *Proxy) read(s *session, from net.Conn, queue chan<- chunk, reply bool) 
 			c.lost = s.lostReplies || p.fault == droppingReplies
 			s.lostReplies = c.lost
 			p.mu.Unlock()
-			p.replyBytes.Add(int64(n))
-		} else {
-			p.requestBytes.Add(int64(n))
 		}
 		select {
 		case queue <- c:
@@ -111,7 +108,7 @@ func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
 				return
 			}
 		}
-		deliver := !c.lost && p.admit(s, reply)
+		deliver := !c.lost && p.admit(s)
 		if len(c.data) == 0 {
 			if deliver || !reply { // a client that gets no replies does not see the server leave
 				s.cancel()
@@ -125,11 +122,11 @@ func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
 }
 
 // admit waits while the next chunk is held, and says whether to deliver it.
-func (p *Proxy) admit(s *session, reply bool) bool {
+func (p *Proxy) admit(s *session) bool {
 	for {
 		p.mu.Lock()
 		drop := s.silenced || s.ctx.Err() != nil
-		hold := p.fault == frozen || reply && p.fault == holdingReplies
+		hold := p.fault == frozen
 		changed := p.changed
 		p.mu.Unlock()
 		if drop || !hold {

@@ -66,6 +66,14 @@ func (r *Redis) expect(want string, args ...string) error {
 	return err
 }
 
+// Info returns a field of a section of INFO, or "" if there is no such field.
+func (r *Redis) Info(section, field string) (string, error) {
+	info, err := r.Do("INFO", section)
+	_, rest, _ := strings.Cut(info, "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\r")
+	return value, err
+}
+
 // Calls counts the commands that the server has run since it started or since
 // CONFIG RESETSTAT, by lower-case name, such as "mget" or "cluster|nodes".
 // Commands run by scripts count too. Handshakes, PING and the like do not.

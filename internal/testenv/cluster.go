@@ -10,12 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/rueidis"
+	"github.com/leveecache/levee/internal/conn"
 )
 
 const (
 	clusterMasters = 3
-	slotCount      = 16384
 )
 
 // ClusterOptions describe a Cluster of three masters.
@@ -69,7 +68,7 @@ func (c *Cluster) start(opts ClusterOptions) error {
 		}
 	}
 	for i, master := range c.nodes[:clusterMasters] {
-		first, last := i*slotCount/clusterMasters, (i+1)*slotCount/clusterMasters-1
+		first, last := i*conn.Slots/clusterMasters, (i+1)*conn.Slots/clusterMasters-1
 		if _, err := master.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(last)); err != nil {
 			return err
 		}
@@ -131,19 +130,13 @@ func (c *Cluster) Close() {
 	}
 }
 
-// Slot returns the Cluster slot of key.
-func Slot(key string) int {
-	keyed := rueidis.Completed{}.SetSlot(key)
-	return int(keyed.Slot())
-}
-
 // MasterOf returns the master of key, in the view of the first running node.
 func (c *Cluster) MasterOf(key string) (*Redis, error) {
 	running := c.running()
 	if len(running) == 0 {
 		return nil, errors.New("no node is running")
 	}
-	return c.ownerSeenBy(running[0], Slot(key))
+	return c.ownerSeenBy(running[0], conn.Slot(key))
 }
 
 func (c *Cluster) ownerSeenBy(witness *Redis, slot int) (*Redis, error) {
@@ -178,7 +171,7 @@ func (c *Cluster) Do(key string, args ...string) (string, error) {
 func (c *Cluster) WaitFailover(key string) (master *Redis, err error) {
 	err = await("a Cluster failover", func() error {
 		for _, n := range c.running() {
-			if master, err = c.ownerSeenBy(n, Slot(key)); err != nil {
+			if master, err = c.ownerSeenBy(n, conn.Slot(key)); err != nil {
 				return err
 			}
 			if !master.running() {
@@ -205,7 +198,7 @@ func (c *Cluster) WaitHealthy() error {
 			if strings.Count(table, "master ") != clusterMasters || strings.Count(table, "slave ") != len(c.nodes)-clusterMasters {
 				return fmt.Errorf("%s sees:\n%s", n.Addr(), table)
 			}
-			err = errors.Join(n.expect("cluster_state:ok", "CLUSTER", "INFO"), n.expect("cluster_slots_ok:16384", "CLUSTER", "INFO"), n.inStep())
+			err = errors.Join(n.expect("cluster_state:ok", "CLUSTER", "INFO"), n.expect(fmt.Sprint("cluster_slots_ok:", conn.Slots), "CLUSTER", "INFO"), n.inStep())
 			if err != nil {
 				return err
 			}

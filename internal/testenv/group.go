@@ -2,7 +2,6 @@ package testenv
 
 import (
 	"slices"
-	"strings"
 )
 
 // A group is the servers of one deployment.
@@ -61,8 +60,8 @@ func (g *group) DoAll(args ...string) ([]string, error) {
 
 // inStep fails for a replica that has not finished its first sync.
 func (r *Redis) inStep() error {
-	info, err := r.Do("INFO", "replication")
-	if err != nil || strings.Contains(info, "role:master") {
+	role, err := r.Info("replication", "role")
+	if err != nil || role == "master" {
 		return err
 	}
 	return r.expect("master_link_status:up", "INFO", "replication")

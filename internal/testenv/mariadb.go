@@ -11,15 +11,15 @@ import (
 // access control.
 type MariaDB struct{ database }
 
-// NewMariaDB is [StartMariaDB] for a test.
+// NewMariaDB is startMariaDB for a test.
 func NewMariaDB(tb testing.TB) *MariaDB {
 	tb.Helper()
-	m, err := StartMariaDB()
+	m, err := startMariaDB()
 	return own(tb, m, err)
 }
 
-// StartMariaDB starts a server that takes 300 connections.
-func StartMariaDB() (*MariaDB, error) {
+// startMariaDB starts a server that takes 300 connections.
+func startMariaDB() (*MariaDB, error) {
 	m := &MariaDB{}
 	if err := m.start(); err != nil {
 		m.Close()
@@ -30,11 +30,11 @@ func StartMariaDB() (*MariaDB, error) {
 
 func (m *MariaDB) start() error {
 	const install = "MariaDB (Debian: mariadb-server)"
-	server, err := LookPath(install, "mariadbd", "/usr/sbin/mariadbd")
+	server, err := lookPath(install, "mariadbd", "/usr/sbin/mariadbd")
 	if err != nil {
 		return err
 	}
-	installer, err := LookPath(install, "mariadb-install-db")
+	installer, err := lookPath(install, "mariadb-install-db")
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (m *MariaDB) URL() string { return "mysql://root@" + m.Addr() + "/levee" }
 
 // Exec runs SQL, and returns any rows one a line, with tabs between columns.
 func (m *MariaDB) Exec(sql string) (string, error) {
-	client, err := LookPath("MariaDB's client (Debian: mariadb-client)", "mariadb")
+	client, err := lookPath("MariaDB's client (Debian: mariadb-client)", "mariadb")
 	if err != nil {
 		return "", err
 	}

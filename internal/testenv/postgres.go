@@ -26,7 +26,7 @@ func NewPostgres(tb testing.TB) *Postgres {
 func StartPostgres() (*Postgres, error) {
 	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is well formed
 	slices.Reverse(debian)
-	initdb, err := LookPath("PostgreSQL (Debian: postgresql)", append([]string{"initdb"}, debian...)...)
+	initdb, err := lookPath("PostgreSQL (Debian: postgresql)", append([]string{"initdb"}, debian...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -38,16 +38,16 @@ func StartPostgres() (*Postgres, error) {
 		"database system is ready to accept connections")
 }
 
-// NewReplica is [Postgres.StartReplica] for a test.
+// NewReplica is startReplica for a test.
 func (p *Postgres) NewReplica(tb testing.TB, lag time.Duration) *Postgres {
 	tb.Helper()
-	replica, err := p.StartReplica(lag)
+	replica, err := p.startReplica(lag)
 	return own(tb, replica, err)
 }
 
-// StartReplica starts a streaming replica that has what p holds now, and shows
+// startReplica starts a streaming replica that has what p holds now, and shows
 // each later commit lag after it was made.
-func (p *Postgres) StartReplica(lag time.Duration) (*Postgres, error) {
+func (p *Postgres) startReplica(lag time.Duration) (*Postgres, error) {
 	replica := &Postgres{bin: p.bin}
 	return replica.start([]string{"pg_basebackup", "--dbname=" + p.DSN(), "--write-recovery-conf", "--checkpoint=fast", "--no-sync"},
 		"database system is ready to accept read", fmt.Sprint("--recovery_min_apply_delay=", lag.Milliseconds()))

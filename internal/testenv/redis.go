@@ -101,7 +101,7 @@ func (r *Redis) configure() (err error) {
 }
 
 func (r *Redis) launch() error {
-	binary, err := LookPath("Redis 7 or later (Debian: redis-server)", cmp.Or(os.Getenv("LEVEE_REDIS_SERVER"), "redis-server"))
+	binary, err := lookPath("Redis 7 or later (Debian: redis-server)", cmp.Or(os.Getenv("LEVEE_REDIS_SERVER"), "redis-server"))
 	if err != nil {
 		return err
 	}
@@ -153,9 +153,6 @@ func (r *Redis) URL() string {
 // TLSConfig returns a client's configuration that trusts the server's CA, or
 // nil for a server without TLS.
 func (r *Redis) TLSConfig() *tls.Config { return r.tls.Clone() }
-
-// CAFile returns the path of that CA's certificate, in PEM.
-func (r *Redis) CAFile() string { return filepath.Join(r.dir, caFile) }
 
 // Kill ends the server with SIGKILL. Its port stays reserved for a restart.
 func (r *Redis) Kill() { r.current().stop(os.Kill) }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+
+	"github.com/leveecache/levee/internal/conn"
 )
 
 // A Migration is a slot on its way from one master to another.
@@ -45,7 +47,7 @@ func (c *Cluster) BeginMigration(key string) (*Migration, error) {
 		return nil, errors.New("no other master is running")
 	}
 	to := masters[(slices.Index(masters, from)+1)%len(masters)]
-	m := &Migration{From: from, To: to, cluster: c, slot: strconv.Itoa(Slot(key))}
+	m := &Migration{From: from, To: to, cluster: c, slot: strconv.Itoa(conn.Slot(key))}
 	if _, err := to.Do("CLUSTER", "SETSLOT", m.slot, "IMPORTING", c.ids[from]); err != nil {
 		return nil, err
 	}

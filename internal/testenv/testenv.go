@@ -31,9 +31,9 @@ type Deployment interface {
 	Close()
 }
 
-// LookPath returns the first of the programs that exists. Its error wraps
+// lookPath returns the first of the programs that exists. Its error wraps
 // [ErrUnavailable] and names the package to install.
-func LookPath(install string, programs ...string) (string, error) {
+func lookPath(install string, programs ...string) (string, error) {
 	for _, program := range programs {
 		if path, err := exec.LookPath(program); err == nil {
 			return path, nil
@@ -42,10 +42,10 @@ func LookPath(install string, programs ...string) (string, error) {
 	return "", fmt.Errorf("%s is %w: install %s", programs[0], ErrUnavailable, install)
 }
 
-// Program is [LookPath] for a test.
+// Program is lookPath for a test.
 func Program(tb testing.TB, install string, programs ...string) string {
 	tb.Helper()
-	path, err := LookPath(install, programs...)
+	path, err := lookPath(install, programs...)
 	Check(tb, err)
 	return path
 }

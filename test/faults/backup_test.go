@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 func wantBackup(t *testing.T, c *cache, after time.Duration) {
@@ -31,7 +32,7 @@ func TestTheBackupCopyStandsInWhileRedisAndTheOriginAreBothAway(t *testing.T) {
 	inBubble(t, func(t *testing.T, b *bridge) {
 		origin := fleettest.NewOrigin(1)
 		c := b.cache(t, options{Load: origin.Load, StaleIfError: time.Minute})
-		must(t, errOf(c.Get(t.Context(), 0)))
+		testenv.Check(t, errOf(c.Get(t.Context(), 0)))
 		b.setDelay(time.Hour)
 		origin.SetHook(failAlways)
 		time.Sleep(time.Minute)
@@ -68,9 +69,9 @@ func TestTheBackupCopy(t *testing.T) {
 		},
 		"outlives MarkStale and not Invalidate": func(t *testing.T, c *cache, origin *fleettest.Origin) {
 			origin.SetHook(failAlways)
-			must(t, c.MarkStale(t.Context(), 0))
+			testenv.Check(t, c.MarkStale(t.Context(), 0))
 			wantBackup(t, c, 0)
-			must(t, c.Invalidate(t.Context(), 0))
+			testenv.Check(t, c.Invalidate(t.Context(), 0))
 			wantOriginError(t, c)
 		},
 	} {
@@ -79,7 +80,7 @@ func TestTheBackupCopy(t *testing.T) {
 				origin := fleettest.NewOrigin(1)
 				_, c := alone(t, levee.ClientOptions{MaxLoads: 1, QueueTimeout: soft / 2},
 					options{Load: origin.Load, TTL: time.Minute, StaleIfError: time.Minute, SoftTimeout: soft})
-				must(t, errOf(c.Get(t.Context(), 0)))
+				testenv.Check(t, errOf(c.Get(t.Context(), 0)))
 				time.Sleep(time.Minute)
 				test(t, c, origin)
 			})

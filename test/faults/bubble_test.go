@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/leveecache/levee"
-	"github.com/leveecache/levee/internal/backend"
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/fleettest"
@@ -19,7 +18,7 @@ import (
 
 // A bridge is a Conn from a synctest bubble to a real Redis. The bubble's clock
 // stands still while a goroutine waits for a mutex or for a channel made outside
-// it. So a round trip takes exactly its delay, however busy the machine is.
+// it. So a round trip takes exactly its delay.
 //
 // Redis's own clock does not follow, and no events are delivered.
 type bridge struct {
@@ -36,7 +35,7 @@ type bridge struct {
 // inBubble runs a test on a simulated clock, with a Redis of its own.
 func inBubble(t *testing.T, test func(*testing.T, *bridge)) {
 	redis, err := rueidisconn.Open(testenv.NewRedis(t, testenv.RedisOptions{}).URL(), rueidisconn.Options{})
-	must(t, err)
+	testenv.Check(t, err)
 	defer redis.Close()
 	b := &bridge{requests: make(chan []conn.Command), replies: make(chan []conn.Reply)}
 	defer close(b.requests)
@@ -54,10 +53,7 @@ func inBubble(t *testing.T, test func(*testing.T, *bridge)) {
 
 // cache opens an instance.
 func (b *bridge) cache(t *testing.T, opts options) *cache {
-	client, err := levee.OpenBackend(backend.Backend{Conn: b}, b.fleet.Options)
-	must(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	return fleettest.Cache(t, client, "row", opts)
+	return fleettest.Cache(t, b.fleet.ClientOver(b), "row", opts)
 }
 
 func (b *bridge) setDelay(d time.Duration) { b.delay.Store(int64(d)) }

@@ -34,19 +34,19 @@ func TestKeysLoadedTogetherExpireEvenlyInRedis(t *testing.T) {
 	redis, origin := testenv.NewRedis(t, testenv.RedisOptions{}), fleettest.NewOrigin(massKeys)
 	fleet := fleettest.New(t, redis.URL(), levee.ClientOptions{QueueTimeout: fleettest.Patience})
 	for i, c := range fleettest.Caches(fleet, instances, options{LoadMany: origin.LoadMany, TTL: ttl}) {
-		must(t, errOf(c.GetMany(t.Context(), ids(i*massKeys/instances, massKeys/instances))))
+		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(i*massKeys/instances, massKeys/instances))))
 	}
 
 	const script = "local t = redis.call('KEYS', ARGV[1]) for i, key in ipairs(t) do t[i] = redis.call('TTL', key) end return t"
 	lives, err := redis.List("EVAL", script, "0", fleet.Options.Prefix+":row:*")
-	must(t, err)
+	testenv.Check(t, err)
 	if len(lives) != massKeys {
 		t.Fatalf("Redis has %d entries, want %d", len(lives), massKeys)
 	}
 	expired := make([]int, parts)
 	for _, life := range lives {
 		seconds, err := strconv.Atoi(life)
-		must(t, err)
+		testenv.Check(t, err)
 		early := ttl - time.Duration(seconds)*time.Second
 		if early < 0 || early > ttl/5+5*time.Minute {
 			t.Fatalf("an entry expires %v before its TTL, outside the last fifth", early)
@@ -84,7 +84,7 @@ func TestKeysLoadedTogetherExpireEvenlyInTheLocalTier(t *testing.T) {
 		const ttl = 100 * time.Hour
 		_, c := alone(t, levee.ClientOptions{}, options{LoadMany: fleettest.NewOrigin(massKeys).LoadMany, TTL: ttl, RefreshAhead: levee.Off})
 		start := time.Now()
-		must(t, errOf(c.GetMany(t.Context(), ids(0, massKeys))))
+		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, massKeys))))
 		wantEven(t, expiries(t, c, start.Add(ttl*4/5), time.Now().Add(ttl)))
 	})
 }
@@ -94,13 +94,13 @@ func TestAnOutageDoesNotEmptyTheLocalTierAtOnce(t *testing.T) {
 	inBubble(t, func(t *testing.T, b *bridge) {
 		const maxAge = 10 * time.Second // the default
 		opts := options{LoadMany: fleettest.NewOrigin(massKeys).LoadMany, RefreshAhead: levee.Off}
-		must(t, errOf(b.cache(t, opts).GetMany(t.Context(), ids(0, massKeys))))
+		testenv.Check(t, errOf(b.cache(t, opts).GetMany(t.Context(), ids(0, massKeys))))
 
 		// An instance checks its mirror of the tags at the start and then once a
 		// second, and trusts nothing for longer than MaxAge past the latest check.
 		c, checked := b.cache(t, opts), time.Now()
 		time.Sleep(900 * time.Millisecond)
-		must(t, errOf(c.GetMany(t.Context(), ids(0, massKeys))))
+		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, massKeys))))
 		b.setDelay(time.Hour)
 		wantEven(t, expiries(t, c, checked.Add(maxAge*4/5), checked.Add(maxAge)))
 	})

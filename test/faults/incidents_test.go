@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/proxy"
 	"github.com/leveecache/levee/internal/testenv"
@@ -26,35 +27,35 @@ var incidents = []struct {
 	{"Sentinel replaces a live master", sentinelReplacesMaster},
 	{"killed, and back with its data", func(tb testing.TB) (*traffic, func()) {
 		redis, tr := onRedis(tb, true)
-		must(tb, errOf(redis.Do("SAVE")))
+		testenv.Check(tb, errOf(redis.Do("SAVE")))
 		redis.Kill()
 		tr.await("it is degraded", (*instance).degraded)
-		return tr, func() { must(tb, redis.RestartFromSave()) }
+		return tr, func() { testenv.Check(tb, redis.RestartFromSave()) }
 	}},
 	{"killed, and back empty", func(tb testing.TB) (*traffic, func()) {
 		redis, tr := onRedis(tb, false)
 		redis.Kill()
 		tr.await("it is degraded", (*instance).degraded)
-		return tr, func() { must(tb, redis.Restart()) }
+		return tr, func() { testenv.Check(tb, redis.Restart()) }
 	}},
 	{"down from the start", func(tb testing.TB) (*traffic, func()) {
 		redis := testenv.NewRedis(tb, testenv.RedisOptions{})
 		redis.Kill()
 		tr := startTraffic(tb, false, redis.URL())
 		tr.await("it is degraded", (*instance).degraded)
-		return tr, func() { must(tb, redis.Restart()) }
+		return tr, func() { testenv.Check(tb, redis.Restart()) }
 	}},
 	{"frozen", func(tb testing.TB) (*traffic, func()) {
 		redis, tr := onRedis(tb, false)
 		testenv.Check(tb, redis.Freeze())
 		tr.await("it is degraded", (*instance).degraded)
-		return tr, func() { must(tb, redis.Thaw()) }
+		return tr, func() { testenv.Check(tb, redis.Thaw()) }
 	}},
 	{"flushed", repeatedly("FLUSHALL")},
 	{"scripts lost", repeatedly("SCRIPT", "FLUSH")},
 	{"connections closed", repeatedly("CLIENT", "KILL", "USER", "default")},
-	{"full", outOfMemory("noeviction", "errorstat_OOM:count=", func(int) int { return 1 })},
-	{"evicting", outOfMemory("allkeys-random", "evicted_keys:", func(used int) int { return used - 16<<10 })},
+	{"full", outOfMemory("noeviction", "errorstat_OOM", func(int) int { return 1 })},
+	{"evicting", outOfMemory("allkeys-random", "evicted_keys", func(used int) int { return used - 16<<10 })},
 	{"slow", slowBy(redisTimeout * 2 / 5)},
 	{"slower than RedisTimeout", slowBy(2 * redisTimeout)},
 	{"cut off from one instance", forOneInstance((*proxy.Proxy).Cut)},
@@ -88,30 +89,23 @@ func onRedis(tb testing.TB, rollsBack bool) (*testenv.Redis, *traffic) {
 	return redis, warmTraffic(tb, rollsBack, redis.URL())
 }
 
-func newProxy(tb testing.TB, redis *testenv.Redis) (p *proxy.Proxy, url string) {
-	p, err := proxy.Start(redis.Addr())
-	must(tb, err)
-	tb.Cleanup(p.Close)
-	return p, "redis://" + p.Addr()
-}
-
 func repeatedly(command ...string) incident {
 	return func(tb testing.TB) (*traffic, func()) {
 		redis, tr := onRedis(tb, false)
 		for range 5 {
-			must(tb, errOf(redis.Do(command...)))
+			testenv.Check(tb, errOf(redis.Do(command...)))
 			tr.flow(20)
 		}
-		return tr, func() { must(tb, errOf(redis.Do(command...))) }
+		return tr, func() { testenv.Check(tb, errOf(redis.Do(command...))) }
 	}
 }
 
-// infoCount returns the number that follows a label in INFO, or zero.
-func infoCount(tb testing.TB, redis *testenv.Redis, label string) (n int) {
-	info, err := redis.Do("INFO", "everything")
-	must(tb, err)
-	if _, rest, ok := strings.Cut(info, "\n"+label); ok {
-		must(tb, errOf(fmt.Sscanf(rest, "%d", &n)))
+// infoCount returns the number in a field of INFO, or zero.
+func infoCount(tb testing.TB, redis *testenv.Redis, field string) (n int) {
+	value, err := redis.Info("everything", field)
+	testenv.Check(tb, err)
+	if value != "" {
+		testenv.Check(tb, errOf(fmt.Sscanf(strings.TrimPrefix(value, "count="), "%d", &n)))
 	}
 	return n
 }
@@ -120,20 +114,20 @@ func infoCount(tb testing.TB, redis *testenv.Redis, label string) (n int) {
 func outOfMemory(policy, counter string, limit func(used int) int) incident {
 	return func(tb testing.TB) (*traffic, func()) {
 		redis, tr := onRedis(tb, false)
-		must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory-policy", policy)))
+		testenv.Check(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory-policy", policy)))
 		fleettest.Eventually(tb, "Redis has run out of memory", func() bool {
 			// Redis frees buffers too, so one limit may leave it room after all.
-			must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(limit(infoCount(tb, redis, "used_memory:"))))))
+			testenv.Check(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(limit(infoCount(tb, redis, "used_memory"))))))
 			return infoCount(tb, redis, counter) > 0
 		})
-		return tr, func() { must(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", "0"))) }
+		return tr, func() { testenv.Check(tb, errOf(redis.Do("CONFIG", "SET", "maxmemory", "0"))) }
 	}
 }
 
 func slowBy(delay time.Duration) incident {
 	return func(tb testing.TB) (*traffic, func()) {
-		p, url := newProxy(tb, testenv.NewRedis(tb, testenv.RedisOptions{}))
-		tr := warmTraffic(tb, false, url)
+		p := testenv.NewProxy(tb, testenv.NewRedis(tb, testenv.RedisOptions{}).Addr())
+		tr := warmTraffic(tb, false, p.URL())
 		p.SetDelay(delay)
 		tr.flow(2 * readers)
 		return tr, func() { p.SetDelay(0) }
@@ -143,8 +137,8 @@ func slowBy(delay time.Duration) incident {
 func forOneInstance(harm func(*proxy.Proxy)) incident {
 	return func(tb testing.TB) (*traffic, func()) {
 		redis := testenv.NewRedis(tb, testenv.RedisOptions{})
-		p, url := newProxy(tb, redis)
-		tr := warmTraffic(tb, false, url, redis.URL())
+		p := testenv.NewProxy(tb, redis.Addr())
+		tr := warmTraffic(tb, false, p.URL(), redis.URL())
 		harm(p)
 		fleettest.Eventually(tb, "that instance is degraded", tr.instances[0].degraded)
 		return tr, p.Heal
@@ -159,10 +153,10 @@ func onClusterMaster(suffix string, harm func(*testenv.Redis) error) incident {
 		tr := warmTraffic(tb, true, cluster.URL())
 		journal := tr.prefix + ":row" + suffix
 		master, err := cluster.MasterOf(journal)
-		must(tb, err)
+		testenv.Check(tb, err)
 		testenv.Check(tb, harm(master))
 		tr.await("it is degraded", (*instance).degraded)
-		return tr, func() { must(tb, errOf(cluster.WaitFailover(journal))) }
+		return tr, func() { testenv.Check(tb, errOf(cluster.WaitFailover(journal))) }
 	}
 }
 
@@ -171,24 +165,24 @@ func reshard(tb testing.TB) (*traffic, func()) {
 	cluster := testenv.NewCluster(tb, testenv.ClusterOptions{NodeTimeout: time.Minute})
 	tr := warmTraffic(tb, false, cluster.URL())
 	keys := []string{tr.prefix + ":row#tags", tr.prefix + ":row#keys"}
-	slots := map[int]bool{testenv.Slot(keys[0]): true, testenv.Slot(keys[1]): true}
+	slots := map[int]bool{conn.Slot(keys[0]): true, conn.Slot(keys[1]): true}
 	for id := range 20 {
-		if key := fmt.Sprint(tr.prefix, ":row:", id); !slots[testenv.Slot(key)] {
-			keys, slots[testenv.Slot(key)] = append(keys, key), true
+		if key := fmt.Sprint(tr.prefix, ":row:", id); !slots[conn.Slot(key)] {
+			keys, slots[conn.Slot(key)] = append(keys, key), true
 		}
 	}
-	must(tb, cluster.Reshard(keys[:10]...))
+	testenv.Check(tb, cluster.Reshard(keys[:10]...))
 	var migrations []*testenv.Migration
 	for i, key := range append(keys[10:], keys[0]) {
 		m, err := cluster.BeginMigration(key)
-		must(tb, err)
+		testenv.Check(tb, err)
 		if migrations = append(migrations, m); i%2 == 0 {
-			must(tb, m.Move(key))
+			testenv.Check(tb, m.Move(key))
 		}
 	}
 	return tr, func() {
 		for _, m := range migrations {
-			must(tb, m.Finish())
+			testenv.Check(tb, m.Finish())
 		}
 	}
 }
@@ -197,10 +191,10 @@ func sentinelMasterDies(tb testing.TB) (*traffic, func()) {
 	sentinel := testenv.NewSentinel(tb, testenv.RedisOptions{})
 	tr := warmTraffic(tb, true, sentinel.URL())
 	master, err := sentinel.Master()
-	must(tb, err)
+	testenv.Check(tb, err)
 	master.Kill()
 	tr.await("it is degraded", (*instance).degraded)
-	return tr, func() { must(tb, errOf(sentinel.WaitFailover())) }
+	return tr, func() { testenv.Check(tb, errOf(sentinel.WaitFailover())) }
 }
 
 // sentinelReplacesMaster breaks no connection: the old master goes on taking
@@ -210,7 +204,7 @@ func sentinelReplacesMaster(tb testing.TB) (*traffic, func()) {
 	tr := warmTraffic(tb, true, sentinel.URL())
 	return tr, func() {
 		master, err := sentinel.Failover()
-		must(tb, err)
+		testenv.Check(tb, err)
 		tr.moved = func() bool {
 			reply, err := master.List("PUBSUB", "NUMSUB", tr.prefix+":events")
 			return err == nil && reply[1] == fmt.Sprint(instances)

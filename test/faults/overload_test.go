@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 const queueTimeout = 2 * time.Second // the default
@@ -116,8 +117,8 @@ func TestBackgroundWorkYieldsToCallers(t *testing.T) {
 			go func() { _, _ = c.Warm(t.Context(), fleettest.Stream(ids(backlog, backlog)...), levee.WarmOptions{}) }()
 		},
 		"refreshes": func(t *testing.T, c *cache) {
-			must(t, c.MarkStale(t.Context(), ids(0, backlog)...))
-			must(t, errOf(c.GetMany(t.Context(), ids(0, backlog))))
+			testenv.Check(t, c.MarkStale(t.Context(), ids(0, backlog)...))
+			testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, backlog))))
 		},
 	}
 	// With four slots, two are kept free. With one, the caller is next in line.
@@ -128,7 +129,7 @@ func TestBackgroundWorkYieldsToCallers(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					origin := fleettest.NewOrigin(rows)
 					client, c := alone(t, levee.ClientOptions{MaxLoads: slots}, options{Load: origin.Load, OnExpiry: levee.RefreshInBackground})
-					must(t, errOf(c.GetMany(t.Context(), ids(0, backlog))))
+					testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, backlog))))
 					time.Sleep(time.Second)
 					origin.SetHook(fleettest.Delay(slowLoad))
 					start(t, c)
@@ -136,7 +137,7 @@ func TestBackgroundWorkYieldsToCallers(t *testing.T) {
 					if client.Stats().LoadsQueued == 0 {
 						t.Fatal("no background work is waiting")
 					}
-					if waited := timed(func() { must(t, errOf(c.Get(t.Context(), rows-1))) }) - slowLoad; waited != want {
+					if waited := timed(func() { testenv.Check(t, errOf(c.Get(t.Context(), rows-1))) }) - slowLoad; waited != want {
 						t.Errorf("with %d slots a caller waited %v for one, want %v", slots, waited, want)
 					}
 				})
@@ -154,7 +155,7 @@ func TestASlowCacheWithItsOwnMaxLoadsStarvesNoOther(t *testing.T) {
 		slow := fleettest.Cache(t, client, "slow", options{Load: slowOrigin.Load, MaxLoads: 3})
 		go func() { _, _ = slow.GetMany(t.Context(), ids(0, rows)) }()
 		synctest.Wait()
-		if took := timed(func() { must(t, errOf(fast.Get(t.Context(), 0))) }); took > 0 || slowOrigin.Peak() != 3 {
+		if took := timed(func() { testenv.Check(t, errOf(fast.Get(t.Context(), 0))) }); took > 0 || slowOrigin.Peak() != 3 {
 			t.Errorf("the fast cache waited %v behind %d slow loads, want no wait and 3", took, slowOrigin.Peak())
 		}
 	})

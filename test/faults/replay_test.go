@@ -43,13 +43,12 @@ func newPartition(t *testing.T, timeout time.Duration) *partition {
 	opts := options{Load: p.origin.Load, Tags: tagByID, KeyLoadsPerSecond: levee.Off, Local: levee.LocalOptions{MaxAge: time.Hour}}
 	p.others = fleettest.Caches(fleet, instances-1, opts)
 
-	var url string
-	p.proxy, url = newProxy(t, p.redis)
+	p.proxy = testenv.NewProxy(t, p.redis.Addr())
 	fleet.Options.RedisTimeout = timeout
-	p.client = fleet.ClientAt(url)
+	p.client = fleet.ClientAt(p.proxy.URL())
 	p.writer = fleettest.Cache(t, p.client, "row", opts)
 	for _, c := range append(p.others, p.writer) {
-		must(t, errOf(c.GetMany(t.Context(), ids(0, 2))))
+		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, 2))))
 	}
 	return p
 }
@@ -57,7 +56,7 @@ func newPartition(t *testing.T, timeout time.Duration) *partition {
 func (p *partition) version(c *cache, id int64) int64 {
 	p.t.Helper()
 	r, err := c.Get(p.t.Context(), id)
-	must(p.t, err)
+	testenv.Check(p.t, err)
 	return r.Version
 }
 
@@ -93,9 +92,9 @@ func TestAWriteDuringAnOutageIsReplayed(t *testing.T) {
 	t.Parallel()
 	outages := map[string]func(*partition) (end func()){
 		"Redis restarts from a snapshot": func(p *partition) func() {
-			must(p.t, errOf(p.redis.Do("SAVE")))
+			testenv.Check(p.t, errOf(p.redis.Do("SAVE")))
 			p.redis.Kill()
-			return func() { must(p.t, p.redis.RestartFromSave()) }
+			return func() { testenv.Check(p.t, p.redis.RestartFromSave()) }
 		},
 		"the writer is cut off":   func(p *partition) func() { p.proxy.Cut(); return p.proxy.Heal },
 		"the write arrives late":  func(p *partition) func() { p.proxy.Freeze(); return p.proxy.Heal },
@@ -104,8 +103,8 @@ func TestAWriteDuringAnOutageIsReplayed(t *testing.T) {
 			gone := testenv.NewRedis(p.t, testenv.RedisOptions{})
 			gone.Kill()
 			host, port, _ := strings.Cut(gone.Addr(), ":")
-			must(p.t, errOf(p.redis.Do("REPLICAOF", host, port)))
-			return func() { must(p.t, errOf(p.redis.Do("REPLICAOF", "NO", "ONE"))) }
+			testenv.Check(p.t, errOf(p.redis.Do("REPLICAOF", host, port)))
+			return func() { testenv.Check(p.t, errOf(p.redis.Do("REPLICAOF", "NO", "ONE"))) }
 		},
 	}
 	for outage, begin := range outages {
@@ -132,7 +131,7 @@ func TestAWriteDuringAnOutageIsReplayed(t *testing.T) {
 func TestAFullRedisStillConfirmsEveryInvalidation(t *testing.T) {
 	t.Parallel()
 	p := newPartition(t, fleettest.Patience)
-	must(t, errOf(p.redis.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")))
+	testenv.Check(t, errOf(p.redis.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "1")))
 	for name, write := range writes {
 		r := p.origin.Write(0)
 		if err := write(t.Context(), p.writer, r); err != nil {
@@ -148,7 +147,7 @@ func TestAReplayedSetDoesNotUndoALaterWrite(t *testing.T) {
 	p.proxy.Freeze()
 	p.wantUnconfirmed(p.writer.Set(t.Context(), 0, p.origin.Write(0)))
 	later := p.origin.Write(0)
-	must(t, p.others[0].Set(t.Context(), 0, later))
+	testenv.Check(t, p.others[0].Set(t.Context(), 0, later))
 	p.proxy.Heal()
 	fleettest.Eventually(t, "the writer has the later row and nothing to replay", func() bool {
 		return p.writer.Stats().PendingReplays == 0 && p.version(p.writer, 0) == later.Version
@@ -177,7 +176,7 @@ func TestAFullReplayQueueBecomesOneClear(t *testing.T) {
 	p.awaitReplay(r)
 	p.awaitOthers(unreported)
 	calls, err := p.redis.Calls()
-	must(t, err)
+	testenv.Check(t, err)
 	if calls["del"] > capacity/10 {
 		t.Errorf("Redis ran DEL %d times: the keys were replayed one by one", calls["del"])
 	}
@@ -191,12 +190,12 @@ func TestCloseMakesALastAttempt(t *testing.T) {
 			p := newPartition(t, fleettest.Patience)
 			// A refusal leaves the connection standing, so that Close finds Redis
 			// as soon as it is back, well before the next probe or replay.
-			must(t, errOf(p.redis.Do("ACL", "SETUSER", "default", "-@scripting")))
+			testenv.Check(t, errOf(p.redis.Do("ACL", "SETUSER", "default", "-@scripting")))
 			r := p.origin.Write(0)
 			p.wantUnconfirmed(write(t.Context(), p.writer, r))
 			fleettest.Eventually(t, "the writer is degraded", func() bool { return p.client.Stats().Degraded })
-			must(t, errOf(p.redis.Do("ACL", "SETUSER", "default", "+@scripting")))
-			must(t, p.client.Close())
+			testenv.Check(t, errOf(p.redis.Do("ACL", "SETUSER", "default", "+@scripting")))
+			testenv.Check(t, p.client.Close())
 			p.awaitOthers(r)
 		})
 	}
@@ -209,7 +208,7 @@ func TestCloseRedialsForItsLastAttempt(t *testing.T) {
 	r := p.origin.Write(0)
 	p.wantUnconfirmed(p.writer.Invalidate(t.Context(), 0))
 	p.proxy.Heal()
-	must(t, p.client.Close())
+	testenv.Check(t, p.client.Close())
 	p.awaitOthers(r)
 }
 

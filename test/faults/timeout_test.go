@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 // The delays at which the budget runs out in the last, a middle and the first of
@@ -28,7 +29,7 @@ func slowdown(t *testing.T, opts options, limit time.Duration, call func(c *cach
 				opts.Load, opts.Tags, opts.KeyLoadsPerSecond = origin.Load, tagByID, levee.Off
 				b.fleet.Options.MaxLoads = levee.Off
 				c := b.cache(t, opts)
-				must(t, errOf(c.Get(t.Context(), rows-1)))
+				testenv.Check(t, errOf(c.Get(t.Context(), rows-1)))
 				b.setDelay(delay)
 
 				var (
@@ -93,9 +94,9 @@ func TestOnceRedisIsKnownToBeSilentReadsDoNotWaitForIt(t *testing.T) {
 		origin.SetHook(fleettest.Delay(loadTime))
 		c := b.cache(t, options{Load: origin.Load})
 		b.setDelay(time.Hour)
-		must(t, errOf(c.Get(t.Context(), 0)))
+		testenv.Check(t, errOf(c.Get(t.Context(), 0)))
 		for id := int64(1); id < rows; id++ {
-			if took := timed(func() { must(t, errOf(c.Get(t.Context(), id))) }); took != loadTime {
+			if took := timed(func() { testenv.Check(t, errOf(c.Get(t.Context(), id))) }); took != loadTime {
 				t.Fatalf("read %d took %v, and its loader %v", id, took, loadTime)
 			}
 		}

@@ -36,13 +36,6 @@ const (
 	redisTimeout = 250 * time.Millisecond
 )
 
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
 // errOf drops the first of two results.
 func errOf[T any](_ T, err error) error { return err }
 

@@ -20,27 +20,17 @@ import (
 
 var sites = fleettest.NewSites()
 
-func TestMain(m *testing.M) {
-	defer sites.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { sites.Main(m) }
 
 type (
 	cache   = levee.Cache[int64, fleettest.Row]
 	options = levee.Options[int64, fleettest.Row]
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // commands returns the first shell block under a heading of the page.
 func commands(t *testing.T, heading string) string {
 	page, err := os.ReadFile("../../docs/format.md")
-	must(t, err)
+	testenv.Check(t, err)
 	block := regexp.MustCompile("(?s)# " + heading + "\n.*?```sh\n(.*?)```").FindStringSubmatch(strings.ReplaceAll(string(page), "\r\n", "\n"))
 	if block == nil {
 		t.Fatalf("the page has no commands under %q", heading)
@@ -79,7 +69,7 @@ func products(t *testing.T, fleet *fleettest.Fleet, origin *fleettest.Origin) *c
 		Tags:  func(id int64, _ fleettest.Row) []string { return []string{fmt.Sprint("category:", id/6)} },
 		Bloom: levee.BloomOptions[int64]{Keys: origin.Keys, ChecksPerSecond: levee.Off},
 	})
-	fleettest.Eventually(t, "the filter is in use", func() bool { return c.Stats().Bloom.Ready })
+	fleettest.AwaitFilter(t, c)
 	return c
 }
 
@@ -87,14 +77,9 @@ func version(t *testing.T, c *cache, id int64) int64 {
 	t.Helper()
 	row, err := c.Get(t.Context(), id)
 	if !errors.Is(err, levee.ErrNotFound) {
-		must(t, err)
+		testenv.Check(t, err)
 	}
 	return row.Version
-}
-
-func comesToServe(t *testing.T, c *cache, row fleettest.Row) {
-	t.Helper()
-	fleettest.Eventually(t, fmt.Sprintf("%+v is served", row), func() bool { return version(t, c, row.ID) == row.Version })
 }
 
 func TestThePagesCommandsInvalidateWhatTheySayAndNoMore(t *testing.T) {
@@ -109,7 +94,7 @@ func TestThePagesCommandsInvalidateWhatTheySayAndNoMore(t *testing.T) {
 				for range 2 {
 					row := origin.Write(42)
 					run(t, site, heading)
-					comesToServe(t, c, row)
+					fleettest.ComesToServe(t, c, row)
 				}
 				if version(t, products(t, fleet, origin), 1); origin.Loads(1) != loadsOfAnother || origin.Loads(42) != 3 || c.Stats().Bloom.Scans != 1 {
 					t.Errorf("%d loads of the row, %d of another, %d scans", origin.Loads(42), origin.Loads(1), c.Stats().Bloom.Scans)
@@ -130,7 +115,7 @@ func TestThePagesCommandsAnnounceARowToPresentAndFutureInstances(t *testing.T) {
 					t.Fatal("the filter lets the row through before it is announced")
 				}
 				run(t, site, heading)
-				comesToServe(t, c, row)
+				fleettest.ComesToServe(t, c, row)
 				if newcomer := products(t, fleet, origin); version(t, newcomer, 42) != row.Version || newcomer.Stats().Bloom.Scans > 0 {
 					t.Error("a new instance does not learn of the row from the journal")
 				}
@@ -143,12 +128,12 @@ func TestThePagesScriptKeepsAJournalWithinItsBounds(t *testing.T) {
 	const journal = "levee:product#tags"
 	site := sites.Standalone(t)
 	writer, err := levee.NewInvalidator[int64](pageFleet(t, site).Client(), "product")
-	must(t, err)
+	testenv.Check(t, err)
 	var tags []string
 	for i := range 65_536 {
 		tags = append(tags, fmt.Sprint(i))
 	}
-	must(t, writer.InvalidateTags(t.Context(), tags...))
+	testenv.Check(t, writer.InvalidateTags(t.Context(), tags...))
 	before, oldest := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")), site.Do(t, "ZSCORE", journal, "+0")
 
 	run(t, site, "Invalidate a tag")
@@ -156,7 +141,7 @@ func TestThePagesScriptKeepsAJournalWithinItsBounds(t *testing.T) {
 	if got := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")); !slices.Equal(got, want) || site.Do(t, "ZCARD", journal) != "65537" {
 		t.Errorf("%s members, and the first is\n%v, want\n%v", site.Do(t, "ZCARD", journal), got, want)
 	}
-	must(t, writer.InvalidateTags(t.Context(), "another"))
+	testenv.Check(t, writer.InvalidateTags(t.Context(), "another"))
 	if !strings.HasPrefix(site.Do(t, "ZRANGE", journal, "0", "0"), before[0]) {
 		t.Error("levee took the script's write for a rollback")
 	}
@@ -173,9 +158,9 @@ func TestThePagesUserHasEveryRightThatLeveeUses(t *testing.T) {
 		opts := options{Load: origin.Load, TTL: levee.Forever, Bloom: levee.BloomOptions[int64]{Keys: origin.Keys}}
 		client := fleet.Client()
 		c := fleettest.Cache(t, client, "product", opts)
-		must(t, errors.Join(c.RebuildBloom(ctx), c.Set(ctx, 1, origin.Write(1)), c.MarkStale(ctx, 1), c.Invalidate(ctx, 2), c.InvalidateTags(ctx, "a")))
+		testenv.Check(t, errors.Join(c.RebuildBloom(ctx), c.Set(ctx, 1, origin.Write(1)), c.MarkStale(ctx, 1), c.Invalidate(ctx, 2), c.InvalidateTags(ctx, "a")))
 		version(t, c, 1)
-		must(t, c.Clear(ctx))
+		testenv.Check(t, c.Clear(ctx))
 		fleettest.Eventually(t, "the entry is swept", func() bool { return site.Do(t, "EXISTS", "levee:product:1") == "0" })
 		if stats := client.Stats(); stats.Degraded || !stats.Subscribed {
 			t.Errorf("the client is in trouble: %+v", stats)

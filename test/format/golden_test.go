@@ -18,6 +18,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 // The files in testdata are entries as format 1 wrote them. They are never made
@@ -44,9 +45,9 @@ const entryKey = "levee:product:42"
 
 func golden(t *testing.T, name string) string {
 	text, err := os.ReadFile("testdata/" + name + ".hex")
-	must(t, err)
+	testenv.Check(t, err)
 	bytes, err := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
-	must(t, err)
+	testenv.Check(t, err)
 	return string(bytes)
 }
 
@@ -54,7 +55,7 @@ func golden(t *testing.T, name string) string {
 func goldenFleet(t *testing.T, site fleettest.Site) *fleettest.Fleet {
 	fleet := pageFleet(t, site)
 	member, err := os.ReadFile("testdata/tags.txt")
-	must(t, err)
+	testenv.Check(t, err)
 	site.Do(t, "ZADD", "levee:product#tags", "0", strings.TrimSpace(string(member)))
 	return fleet
 }
@@ -124,9 +125,9 @@ func TestANewEntryHasTheLayoutOnThePage(t *testing.T) {
 	c := fleettest.Cache(t, pageFleet(t, site).Client(), "a b:c", levee.Options[int64, product]{
 		Load: func(context.Context, int64) (product, error) { return kettle, nil }, TTL: time.Hour, Jitter: levee.Off,
 	})
-	must(t, c.InvalidateTags(t.Context(), "any"))
+	testenv.Check(t, c.InvalidateTags(t.Context(), "any"))
 	_, err := c.Get(t.Context(), 42)
-	must(t, err)
+	testenv.Check(t, err)
 	entry, meta := site.Do(t, "GET", "levee:a+b%3Ac:42"), strings.Fields(site.Do(t, "ZRANGE", "levee:a+b%3Ac#tags", "0", "0"))
 	head, slot := entry[:23], entry[23:]
 	loadedAt := number(slot[11:17])
@@ -150,14 +151,14 @@ func TestANewEntryHasTheLayoutOnThePage(t *testing.T) {
 
 func TestTheStoredFilterCanBeReadAsThePageSays(t *testing.T) {
 	site := sites.Standalone(t)
-	must(t, products(t, pageFleet(t, site), fleettest.NewOrigin(50)).RebuildBloom(t.Context()))
+	testenv.Check(t, products(t, pageFleet(t, site), fleettest.NewOrigin(50)).RebuildBloom(t.Context()))
 	var snapshot struct {
 		Build     string
 		Layout    struct{ Blocks, Probes uint64 }
 		Checksums []uint64
 	}
 	slot := site.Do(t, "GET", "levee:product#bloom")[23:]
-	must(t, json.Unmarshal([]byte(slot[41:]), &snapshot))
+	testenv.Check(t, json.Unmarshal([]byte(slot[41:]), &snapshot))
 	chunk := site.Do(t, "GET", "levee:product#bloom:"+snapshot.Build+":0")
 	if number(slot[4:10]) != 1 || xxh3.HashString(chunk) != snapshot.Checksums[0] {
 		t.Fatal("the shape or the chunk's checksum is wrong")

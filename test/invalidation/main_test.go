@@ -4,24 +4,18 @@ package invalidation_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"sync"
 	"testing"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
-var (
-	full  = flag.Bool("full", false, "run at the sizes that docs/invalidation.md reports")
-	sites = fleettest.NewSites()
-)
+var sites = fleettest.NewSites()
 
-func TestMain(m *testing.M) {
-	defer sites.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { sites.Main(m) }
 
 type (
 	cache   = levee.Cache[int64, fleettest.Row]
@@ -29,13 +23,6 @@ type (
 )
 
 var noLocalTier = levee.LocalOptions{MaxBytes: levee.Off}
-
-func sized(usual, whenFull int64) int64 {
-	if *full {
-		return whenFull
-	}
-	return usual
-}
 
 // tagged gives each row the tag "even" or "odd", and one of its own.
 func tagged(origin *fleettest.Origin) options {
@@ -57,7 +44,7 @@ func pair(fleet *fleettest.Fleet, opts options) (writer, other *cache) {
 func get[K comparable, V any](tb testing.TB, c *levee.Cache[K, V], key K) V {
 	tb.Helper()
 	value, err := c.Get(tb.Context(), key)
-	must(tb, err)
+	testenv.Check(tb, err)
 	return value
 }
 
@@ -66,14 +53,6 @@ func serves(t *testing.T, c *cache, want fleettest.Row) {
 	if got := get(t, c, want.ID); got.Version != want.Version {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-}
-
-func comesToServe(t *testing.T, c *cache, want fleettest.Row) {
-	t.Helper()
-	fleettest.Eventually(t, fmt.Sprintf("%+v is served", want), func() bool {
-		row, _ := c.Get(t.Context(), want.ID)
-		return row.Version == want.Version
-	})
 }
 
 // holdLoad starts a read, and holds its load after the row has been read. The
@@ -95,12 +74,5 @@ func holdLoad(t *testing.T, origin *fleettest.Origin, c *cache, id int64) (finis
 	return func() {
 		close(resume)
 		reading.Wait()
-	}
-}
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 func connect(t *testing.T, server *testenv.Postgres) *sql.DB {
 	db, err := sql.Open("pgx", server.DSN())
-	must(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
@@ -29,7 +29,7 @@ func TestNoOldRowFromAReplicaIsServedOnceReplicaLagHasPassed(t *testing.T) {
 	server := testenv.NewPostgres(t)
 	primary := connect(t, server)
 	_, err := primary.Exec(`CREATE TABLE prices (id bigint PRIMARY KEY, price int); INSERT INTO prices SELECT generate_series(1, 99), 1`)
-	must(t, err)
+	testenv.Check(t, err)
 	replica := connect(t, server.NewReplica(t, window/2))
 	load := func(ctx context.Context, id int64) (price int, err error) {
 		err = replica.QueryRowContext(ctx, `SELECT price FROM prices WHERE id = $1`, id).Scan(&price)
@@ -57,44 +57,47 @@ func TestNoOldRowFromAReplicaIsServedOnceReplicaLagHasPassed(t *testing.T) {
 		for name, tc := range cases {
 			running.Go(func() {
 				t.Run(name, func(t *testing.T) {
-					fleet, id := site.Fleet(t), tc.first+used.Add(1)
-					opts := levee.Options[int64, int]{
-						Load: load, ReplicaLag: tc.lag, OnExpiry: levee.RefreshInBackground,
-						Tags: func(int64, int) []string { return []string{"all"} },
-					}
-					caches := fleettest.Caches(fleet, 2, opts)
-					writer, err := levee.NewInvalidator[int64](fleet.Client(), "row")
-					must(t, err)
-					read := func(c *levee.Cache[int64, int]) int {
-						price, err := c.Get(t.Context(), id)
-						if !errors.Is(err, levee.ErrNotFound) {
-							must(t, err)
+					fleettest.Attempt(t, "see the replica lag and catch up within the window", func() bool {
+						fleet, id := site.Fleet(t), tc.first+used.Add(1)
+						opts := levee.Options[int64, int]{
+							Load: load, ReplicaLag: tc.lag, OnExpiry: levee.RefreshInBackground,
+							Tags: func(int64, int) []string { return []string{"all"} },
 						}
-						return price
-					}
-					time.Sleep(window) // a new journal counts as a write of every key, which would hide a fault
+						caches := fleettest.Caches(fleet, 2, opts)
+						writer, err := levee.NewInvalidator[int64](fleet.Client(), "row")
+						testenv.Check(t, err)
+						read := func(c *levee.Cache[int64, int]) int {
+							price, err := c.Get(t.Context(), id)
+							if !errors.Is(err, levee.ErrNotFound) {
+								testenv.Check(t, err)
+							}
+							return price
+						}
+						time.Sleep(window) // a new journal counts as a write of every key, which would hide a fault
 
-					start := time.Now()
-					_, err = primary.Exec(`INSERT INTO prices VALUES ($1, 2) ON CONFLICT (id) DO UPDATE SET price = 2`, id)
-					must(t, errors.Join(err, tc.write(writer, id)))
-					written, sawOld, caughtUp := time.Now(), false, false
-					for ; time.Since(written) < window; time.Sleep(10 * time.Millisecond) {
-						sawOld = read(caches[0]) != 2 || sawOld
-						read(caches[1])
-						price, _ := load(t.Context(), id)
-						caughtUp = caughtUp || price == 2 && time.Since(start) < window
-					}
-					if !sawOld || !caughtUp {
-						t.Skip("the machine is too busy to keep the replica half a second behind")
-					}
-					for _, c := range append(caches, fleettest.Caches(fleet, 1, opts)...) {
-						if price := read(c); (price == 2) != (tc.lag > 0) {
-							t.Errorf("after the window the price is %d", price)
+						start := time.Now()
+						_, err = primary.Exec(`INSERT INTO prices VALUES ($1, 2) ON CONFLICT (id) DO UPDATE SET price = 2`, id)
+						testenv.Check(t, errors.Join(err, tc.write(writer, id)))
+						written, sawOld, caughtUp := time.Now(), false, false
+						for ; time.Since(written) < window; time.Sleep(10 * time.Millisecond) {
+							sawOld = read(caches[0]) != 2 || sawOld
+							read(caches[1])
+							price, _ := load(t.Context(), id)
+							caughtUp = caughtUp || price == 2 && time.Since(start) < window
 						}
-					}
-					if loads := caches[0].Stats().Loads + caches[1].Stats().Loads; loads > 6 {
-						t.Errorf("%d loads for one write", loads)
-					}
+						if !sawOld || !caughtUp {
+							return false
+						}
+						for _, c := range append(caches, fleettest.Caches(fleet, 1, opts)...) {
+							if price := read(c); (price == 2) != (tc.lag > 0) {
+								t.Errorf("after the window the price is %d", price)
+							}
+						}
+						if loads := caches[0].Stats().Loads + caches[1].Stats().Loads; loads > 6 {
+							t.Errorf("%d loads for one write", loads)
+						}
+						return true
+					})
 				})
 			})
 		}
@@ -104,19 +107,22 @@ func TestNoOldRowFromAReplicaIsServedOnceReplicaLagHasPassed(t *testing.T) {
 func TestALoadFromAReplicaThatOutlastsTheWindowIsNotKept(t *testing.T) {
 	const window = 100 * time.Millisecond
 	sites.Everywhere(t, func(t *testing.T, site fleettest.Site) {
-		replica := fleettest.NewOrigin(1)
-		writer, other := pair(site.Fleet(t), options{Load: replica.Load, ReplicaLag: window})
-		time.Sleep(window)
-		start := time.Now()
-		must(t, writer.Invalidate(t.Context(), 0))
-		finish := holdLoad(t, replica, other, 0)
-		inWindow := time.Since(start) < window
-		row := replica.Write(0)
-		time.Sleep(window)
-		if finish(); !inWindow {
-			t.Skip("the machine is too busy to begin a load within the window")
-		}
-		serves(t, other, row)
-		serves(t, writer, row)
+		fleettest.Attempt(t, "begin a load within the window", func() bool {
+			replica := fleettest.NewOrigin(1)
+			writer, other := pair(site.Fleet(t), options{Load: replica.Load, ReplicaLag: window})
+			time.Sleep(window)
+			start := time.Now()
+			testenv.Check(t, writer.Invalidate(t.Context(), 0))
+			finish := holdLoad(t, replica, other, 0)
+			inWindow := time.Since(start) < window
+			row := replica.Write(0)
+			time.Sleep(window)
+			if finish(); !inWindow {
+				return false
+			}
+			serves(t, other, row)
+			serves(t, writer, row)
+			return true
+		})
 	})
 }

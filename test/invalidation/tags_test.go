@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 // eachBulkWrite runs a test with each write that reaches the even rows through
@@ -22,7 +23,7 @@ func eachBulkWrite(t *testing.T, on func(*testing.T, func(*testing.T, fleettest.
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, func(t *testing.T, site fleettest.Site) {
-				test(t, site, func(c *cache) { must(t, write(c)) })
+				test(t, site, func(c *cache) { testenv.Check(t, write(c)) })
 			})
 		})
 	}
@@ -34,13 +35,13 @@ func TestATagReachesItsEntriesInEveryTierAndNoOthers(t *testing.T) {
 		writer, other := pair(fleet, tagged(origin))
 		for _, c := range []*cache{writer, other} {
 			_, err := c.GetMany(t.Context(), []int64{0, 1, 2, 4})
-			must(t, err)
+			testenv.Check(t, err)
 		}
 		updated, inserted, unread := origin.Write(0), origin.Write(4), origin.Write(2)
-		must(t, writer.InvalidateTags(t.Context(), "even", "a tag that nothing has"))
+		testenv.Check(t, writer.InvalidateTags(t.Context(), "even", "a tag that nothing has"))
 		for _, row := range []fleettest.Row{updated, inserted} {
 			serves(t, writer, row)
-			comesToServe(t, other, row)
+			fleettest.ComesToServe(t, other, row)
 		}
 		newcomer, _ := pair(fleet, tagged(origin))
 		serves(t, newcomer, unread)
@@ -56,13 +57,13 @@ func TestAnyTextIsATag(t *testing.T) {
 		origin := fleettest.NewOrigin(len(tags))
 		writer, other := pair(site.Fleet(t), options{Load: origin.Load, Tags: func(id int64, _ fleettest.Row) []string { return tags[id : id+1] }})
 		_, err := other.GetMany(t.Context(), fleettest.SequenceIDs(0, int64(len(tags))))
-		must(t, err)
+		testenv.Check(t, err)
 		for i, tag := range tags {
 			id := int64(i)
 			row := origin.Write(id)
 			serves(t, other, fleettest.RowOf(id, 1))
-			must(t, writer.InvalidateTags(t.Context(), tag))
-			comesToServe(t, other, row)
+			testenv.Check(t, writer.InvalidateTags(t.Context(), tag))
+			fleettest.ComesToServe(t, other, row)
 		}
 	})
 }
@@ -75,7 +76,7 @@ func TestClearLeavesOtherCachesAlone(t *testing.T) {
 		old := get(t, cleared, 0)
 		serves(t, kept, old)
 		row := origin.Write(0)
-		must(t, cleared.Clear(t.Context()))
+		testenv.Check(t, cleared.Clear(t.Context()))
 		serves(t, cleared, row)
 		serves(t, kept, old)
 	})
@@ -83,12 +84,12 @@ func TestClearLeavesOtherCachesAlone(t *testing.T) {
 
 func TestABulkWriteSendsOneCommandHoweverManyEntriesItReaches(t *testing.T) {
 	eachBulkWrite(t, sites.OnRedis, func(t *testing.T, site fleettest.Site, write func(*cache)) {
-		for _, rows := range []int64{sized(30, 1000), sized(3000, 1_000_000)} {
+		for _, rows := range []int64{fleettest.Sized(30, 1000), fleettest.Sized(3000, 1_000_000)} {
 			origin, fleet := fleettest.NewOrigin(int(rows)), site.Fleet(t)
 			client, tap := fleet.TappedClient()
 			c := fleettest.Cache(t, client, "row", tagged(origin))
 			_, err := c.Warm(t.Context(), fleettest.Sequence(0, rows), levee.WarmOptions{KeysPerSecond: levee.Off})
-			must(t, err)
+			testenv.Check(t, err)
 			row := origin.Write(rows - 2)
 
 			entries, all, start := tap.Sent(":row:"), tap.Sent(":row"), time.Now()
@@ -101,7 +102,7 @@ func TestABulkWriteSendsOneCommandHoweverManyEntriesItReaches(t *testing.T) {
 				t.Errorf("%d commands, %d of them on entries", all, entries)
 			}
 			serves(t, c, row)
-			must(t, client.Close())
+			testenv.Check(t, client.Close())
 			site.DoAll(t, "FLUSHALL")
 		}
 	})
@@ -122,7 +123,7 @@ func TestABulkWriteFencesALoadInFlight(t *testing.T) {
 				t.Errorf("a read that began after the write got %+v, want %+v", got, row)
 			}
 			serves(t, writer, row)
-			comesToServe(t, loader, row)
+			fleettest.ComesToServe(t, loader, row)
 		}
 	})
 }
@@ -156,7 +157,7 @@ func TestALostOrRolledBackJournalRevivesNothingAndCostsOneReload(t *testing.T) {
 				opts.Local = levee.LocalOptions{MaxBytes: levee.Off, MaxAge: 300 * time.Millisecond}
 				writer, other := pair(fleet, opts)
 				_, err := other.GetMany(t.Context(), []int64{0, 1, 2})
-				must(t, err)
+				testenv.Check(t, err)
 				journal := fleet.Options.Prefix + ":row#tags"
 				saved := site.Do(t, "DUMP", journal)
 				command := harm(saved)
@@ -174,7 +175,7 @@ func TestALostOrRolledBackJournalRevivesNothingAndCostsOneReload(t *testing.T) {
 				for range 50 {
 					for _, c := range []*cache{writer, other, newcomer} {
 						_, err := c.GetMany(t.Context(), []int64{1, 3})
-						must(t, err)
+						testenv.Check(t, err)
 					}
 				}
 				if a, b := origin.Loads(1), origin.Loads(3); a != 2 || b != 2 {
@@ -192,17 +193,17 @@ func TestDistinctTagsLeaveTheJournalBoundedAndReviveNothing(t *testing.T) {
 		opts := options{Load: origin.Load, Tags: func(id int64, _ fleettest.Row) []string { return []string{"forgotten"}[:1-id&1] }}
 		reader := fleettest.Caches(fleet, 1, opts)[0]
 		writer, err := levee.NewInvalidator[int64](fleet.Client(), "row")
-		must(t, err)
+		testenv.Check(t, err)
 		_, err = reader.GetMany(t.Context(), []int64{0, 1, 2})
-		must(t, err)
+		testenv.Check(t, err)
 		first, second := origin.Write(0), origin.Write(2)
 
 		tags := []string{"forgotten"}
-		for i := range sized(70_000, 1_000_000) {
+		for i := range fleettest.Sized(70_000, 1_000_000) {
 			tags = append(tags, fmt.Sprint("order:", i))
 		}
 		start := time.Now()
-		must(t, writer.InvalidateTags(t.Context(), tags...))
+		testenv.Check(t, writer.InvalidateTags(t.Context(), tags...))
 		journal := fleet.Options.Prefix + ":row#tags"
 		members, _ := strconv.Atoi(site.Do(t, "ZCARD", journal))
 		t.Logf("%d tags in %v left %d members", len(tags), time.Since(start), members)
@@ -212,7 +213,7 @@ func TestDistinctTagsLeaveTheJournalBoundedAndReviveNothing(t *testing.T) {
 		if members > 65_537 || site.Do(t, "ZSCORE", journal, "+forgotten") != "" {
 			t.Errorf("the journal has %d members, or has not forgotten the first tag", members)
 		}
-		comesToServe(t, reader, first)
+		fleettest.ComesToServe(t, reader, first)
 		newcomer := fleettest.Caches(fleet, 1, opts)[0]
 		for range 10 {
 			serves(t, newcomer, second)
@@ -237,13 +238,13 @@ func TestClearSweepsWhatRedisWouldKeepForEver(t *testing.T) {
 				opts.LoadMany = origin.LoadMany
 				c, entries := fleettest.Caches(fleet, 1, opts)[0], fleet.Options.Prefix+":row:"
 				_, err := c.GetMany(t.Context(), fleettest.SequenceIDs(0, 1200))
-				if must(t, err); site.Do(t, "PTTL", entries+"1") != "-1" {
+				if testenv.Check(t, err); site.Do(t, "PTTL", entries+"1") != "-1" {
 					t.Fatal("the entry has an expiry")
 				}
 				writer, err := levee.NewInvalidator[int64](fleet.Client(), "row")
-				must(t, errors.Join(err, writer.Clear(t.Context())))
+				testenv.Check(t, errors.Join(err, writer.Clear(t.Context())))
 				row := origin.Write(0)
-				comesToServe(t, c, row)
+				fleettest.ComesToServe(t, c, row)
 				fleettest.Eventually(t, "only the new entry is left", func() bool { return len(site.DoAll(t, "KEYS", entries+"*")) <= 1 })
 				if site.Do(t, "EXISTS", entries+"0") != "1" {
 					t.Error("an entry from after the Clear was swept")
@@ -259,7 +260,7 @@ func BenchmarkLocalHit(b *testing.B) {
 	hits := func(tags func(int64, int64) []string) (*levee.Cache[int64, int64], func(int64)) {
 		c := fleettest.Caches(sites.Standalone(b).Fleet(b), 1, levee.Options[int64, int64]{LoadMany: fleettest.Squares, Tags: tags})[0]
 		_, err := c.GetMany(ctx, fleettest.SequenceIDs(0, rows))
-		must(b, err)
+		testenv.Check(b, err)
 		return c, func(n int64) {
 			if _, err := c.Get(ctx, n&(rows-1)); err != nil {
 				b.Fatal(err)

@@ -25,6 +25,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 // fromEveryTier returns a value as the first load, the local tier and another
@@ -103,7 +104,7 @@ func TestValuesComeBackEqualFromEveryTierAndAreTheCallersOwn(t *testing.T) {
 			}
 		})
 		message, err := structpb.NewStruct(map[string]any{"name": "水壶", "sizes": []any{1.5, nil}})
-		must(t, err)
+		testenv.Check(t, err)
 		fromEveryTier(t, site, nil, proto.CloneOf(message), func(got *structpb.Struct) {
 			if !proto.Equal(got, message) {
 				t.Errorf("got %v, want %v", got, message)
@@ -186,7 +187,7 @@ func keysStayApart[K comparable](t *testing.T, site fleettest.Site, keys ...K) {
 	}
 	for key, id := range ids {
 		row := origin.Write(id)
-		must(t, caches[0].Invalidate(t.Context(), key))
+		testenv.Check(t, caches[0].Invalidate(t.Context(), key))
 		fleettest.Eventually(t, "the other instance hears of key "+strconv.Itoa(int(id)), func() bool { return get(t, caches[1], key).Version == row.Version })
 	}
 }
@@ -216,7 +217,7 @@ func TestAValueOverMaxValueBytesIsReturnedAndReportedButNotCached(t *testing.T) 
 		generous := fleettest.Caches(fleet, 1, opts)[0]
 		opts.MaxValueBytes = 5000
 		c := fleettest.Caches(fleet, 1, opts)[0]
-		must(t, c.Set(t.Context(), 0, "small"))
+		testenv.Check(t, c.Set(t.Context(), 0, "small"))
 		if c.Set(t.Context(), 0, large) == nil {
 			t.Error("Set did not report the size")
 		}
@@ -245,7 +246,7 @@ func TestAValueThatCannotBeEncodedIsAnErrorAndHarmsNoOther(t *testing.T) {
 		if len(got) != 1 || got[1] == nil || err == nil || errors.Is(err, levee.ErrNotFound) || c.Stats().Unencodable != 1 {
 			t.Errorf("got %v, %v", got, err)
 		}
-		must(t, c.Set(t.Context(), 1, &category{Name: "set"}))
+		testenv.Check(t, c.Set(t.Context(), 1, &category{Name: "set"}))
 		if err := c.Set(t.Context(), 1, cyclic); err == nil || get(t, c, 1).Name != "loaded" {
 			t.Errorf("a Set that fails must still invalidate: %v", err)
 		}

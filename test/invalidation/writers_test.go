@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 func TestMarkStaleIsAnExpiry(t *testing.T) {
@@ -32,15 +33,15 @@ func TestMarkStaleIsAnExpiry(t *testing.T) {
 					serves(t, other, get(t, writer, 0))
 					row := origin.Write(0)
 					origin.SetHook(func(context.Context, []int64) error { return tc.originErr })
-					must(t, writer.MarkStale(t.Context(), 0))
+					testenv.Check(t, writer.MarkStale(t.Context(), 0))
 
 					e, err := writer.Lookup(t.Context(), 0)
 					if err != nil || e.Stale != tc.wantOld || (e.Value.Version == 1) != tc.wantOld {
 						t.Fatalf("got %+v, %v", e, err)
 					}
 					origin.SetHook(nil)
-					comesToServe(t, other, row)
-					comesToServe(t, writer, row)
+					fleettest.ComesToServe(t, other, row)
+					fleettest.ComesToServe(t, writer, row)
 					if n := origin.Loads(0); tc.originErr == nil && n != 2 {
 						t.Errorf("%d loads, want 2", n)
 					}
@@ -56,16 +57,16 @@ func TestMarkStaleFencesALoadAndEndsAnAbsence(t *testing.T) {
 		writer, other := pair(site.Fleet(t), options{Load: origin.Load, OnExpiry: levee.RefreshInBackground})
 		finish := holdLoad(t, origin, other, 0)
 		row := origin.Write(0)
-		must(t, writer.MarkStale(t.Context(), 0))
+		testenv.Check(t, writer.MarkStale(t.Context(), 0))
 		finish()
 		serves(t, writer, row)
-		comesToServe(t, other, row)
+		fleettest.ComesToServe(t, other, row)
 
 		if _, err := writer.Get(t.Context(), 1); !errors.Is(err, levee.ErrNotFound) {
 			t.Fatal(err)
 		}
 		row = origin.Write(1)
-		must(t, writer.MarkStale(t.Context(), 1))
+		testenv.Check(t, writer.MarkStale(t.Context(), 1))
 		serves(t, writer, row)
 	})
 }
@@ -80,7 +81,7 @@ func TestAHardWriteLeavesNoOldValueToFallBackOn(t *testing.T) {
 		get(t, c, 0)
 		get(t, c, 1)
 		origin.SetHook(func(context.Context, []int64) error { return errOrigin })
-		must(t, errors.Join(c.MarkStale(t.Context(), 0, 1), c.Invalidate(t.Context(), 1)))
+		testenv.Check(t, errors.Join(c.MarkStale(t.Context(), 0, 1), c.Invalidate(t.Context(), 1)))
 		write(c)
 		for id := range int64(2) {
 			if row, err := c.Get(t.Context(), id); !errors.Is(err, errOrigin) {
@@ -98,14 +99,14 @@ func TestAnInvalidatorReachesLocalTiersTagsAndTheFilter(t *testing.T) {
 		opts.Bloom = levee.BloomOptions[int64]{Keys: origin.Keys, ChecksPerSecond: levee.Off}
 		client := fleet.Client()
 		reader := fleettest.Cache(t, client, "row", opts)
-		must(t, reader.RebuildBloom(ctx))
+		testenv.Check(t, reader.RebuildBloom(ctx))
 		if len(site.Masters) > 0 {
 			client = fleet.Client()
 		}
 		writer, err := levee.NewInvalidator[int64](client, "row")
-		must(t, err)
+		testenv.Check(t, err)
 		byText, err := levee.NewInvalidator[string](client, "row")
-		must(t, err)
+		testenv.Check(t, err)
 
 		get(t, reader, 0)
 		for _, write := range []func() error{
@@ -116,17 +117,17 @@ func TestAnInvalidatorReachesLocalTiersTagsAndTheFilter(t *testing.T) {
 			func() error { return writer.Clear(ctx) },
 		} {
 			row := origin.Write(0)
-			must(t, write())
-			comesToServe(t, reader, row)
+			testenv.Check(t, write())
+			fleettest.ComesToServe(t, reader, row)
 		}
 
 		row := origin.Write(2)
-		must(t, errors.Join(writer.InvalidateTags(ctx, "even"), writer.Clear(ctx)))
+		testenv.Check(t, errors.Join(writer.InvalidateTags(ctx, "even"), writer.Clear(ctx)))
 		if _, err := reader.Get(ctx, 2); !errors.Is(err, levee.ErrNotFound) || origin.Loads(2) > 0 {
 			t.Fatalf("a tag or a Clear names no key, and should leave the filter as it is: %v", err)
 		}
-		must(t, writer.Invalidate(ctx, 2))
-		comesToServe(t, reader, row)
+		testenv.Check(t, writer.Invalidate(ctx, 2))
+		fleettest.ComesToServe(t, reader, row)
 	})
 }
 
@@ -135,16 +136,16 @@ func TestOneInvalidateTakesKeysOfManySlotsAndWindows(t *testing.T) {
 		origin, ids := fleettest.NewOrigin(1100), fleettest.SequenceIDs(0, 1100)
 		writer, other := pair(site.Fleet(t), options{LoadMany: origin.LoadMany, Local: levee.LocalOptions{MaxAge: time.Hour}})
 		_, err := other.GetMany(t.Context(), ids)
-		must(t, err)
+		testenv.Check(t, err)
 		var rows []fleettest.Row
 		for _, id := range ids {
 			rows = append(rows, origin.Write(id))
 		}
-		must(t, writer.Invalidate(t.Context(), ids...))
+		testenv.Check(t, writer.Invalidate(t.Context(), ids...))
 		_, err = writer.GetMany(t.Context(), ids)
-		must(t, err)
+		testenv.Check(t, err)
 		for _, row := range rows {
-			comesToServe(t, other, row)
+			fleettest.ComesToServe(t, other, row)
 		}
 	})
 }
@@ -178,7 +179,7 @@ func TestTwoVersionsOfAValueServeTheSameKeysSideBySide(t *testing.T) {
 		for range 10 {
 			go func() { _, err := old.GetMany(ctx, ids); done <- err }()
 			got, err := next.GetMany(ctx, ids)
-			must(t, errors.Join(err, <-done))
+			testenv.Check(t, errors.Join(err, <-done))
 			for id := range int64(rows) {
 				if got[id].Title != "title 1" {
 					t.Fatalf("the new version got %+v", got[id])
@@ -199,8 +200,8 @@ func TestTwoVersionsOfAValueServeTheSameKeysSideBySide(t *testing.T) {
 			func(fleettest.Row) error { return old.Clear(ctx) },
 		} {
 			row, loads := origin.Write(0), origin.Loads(0)
-			must(t, write(row))
-			comesToServe(t, old, row)
+			testenv.Check(t, write(row))
+			fleettest.ComesToServe(t, old, row)
 			fleettest.Eventually(t, "the new version has the row", func() bool { return get(t, next, 0).Title == wider(row).Title })
 			if serves(t, old, row); origin.Loads(0) > loads+2 {
 				t.Errorf("one write caused %d loads", origin.Loads(0)-loads)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 func scans(caches ...*cache) (n uint64) {
@@ -26,9 +27,9 @@ func TestOneInstanceScansAndTheOthersGetItsFilter(t *testing.T) {
 		t.Parallel()
 		origin, fleet := fleettest.NewOrigin(1000), site.Fleet(t)
 		caches := fleettest.Caches(fleet, 3, filtered(origin))
-		awaitFilter(t, caches...)
+		fleettest.AwaitFilter(t, caches...)
 		origin.Write(-1)
-		must(t, caches[0].Invalidate(t.Context(), -1))
+		testenv.Check(t, caches[0].Invalidate(t.Context(), -1))
 
 		newcomer := join(t, fleet, filtered(origin))
 		if n := scans(append(caches, newcomer)...); n != 1 {
@@ -44,14 +45,14 @@ func TestANewInstanceNeedsNoScanAfterMoreWritesThanTheJournalHolds(t *testing.T)
 	const rows = 70_000 // which also make a filter of several chunks
 	origin, fleet, site := fleettest.NewOrigin(rows), sites.Standalone(t).Fleet(t), sites.Standalone(t)
 	first := fleettest.Caches(fleet, 1, filtered(origin))[0]
-	must(t, first.RebuildBloom(t.Context()))
+	testenv.Check(t, first.RebuildBloom(t.Context()))
 	built := scans(first)
 	snapshot := func() string { return site.Do(t, "GETRANGE", fleet.Options.Prefix+":row#bloom", "23", "-1") }
 	origin.Write(-1)
 	for _, ids := range [][]int64{fleettest.SequenceIDs(-1, rows/2), fleettest.SequenceIDs(rows/2, rows)} {
 		fleettest.Eventually(t, "there is a snapshot", func() bool { return snapshot() != "" })
 		old := snapshot()
-		must(t, first.Invalidate(t.Context(), ids...))
+		testenv.Check(t, first.Invalidate(t.Context(), ids...))
 		fleettest.Eventually(t, "the journal is folded into a new snapshot", func() bool { return snapshot() != old })
 	}
 	newcomer := join(t, fleet, filtered(origin))
@@ -86,7 +87,7 @@ func TestAScanThatFailsPartWayInstallsNothing(t *testing.T) {
 				}
 
 				healthy.Store(true)
-				must(t, c.RebuildBloom(t.Context()))
+				testenv.Check(t, c.RebuildBloom(t.Context()))
 				healthy.Store(false)
 				if c.RebuildBloom(t.Context()) == nil || !finds(t, c, 98) || finds(t, c, 100) || origin.Loads(100) > 0 {
 					t.Error("a failed rebuild did not leave the old filter in use")
@@ -124,12 +125,12 @@ func TestRowsInsertedDuringAScanThatResizesTheFilterAreNotHidden(t *testing.T) {
 		go func() { rebuilt <- builder.RebuildBloom(t.Context()) }()
 		<-scanning
 		origin.Write(-1)
-		must(t, writer.Invalidate(t.Context(), -1))
+		testenv.Check(t, writer.Invalidate(t.Context(), -1))
 		if !finds(t, builder, 5) || finds(t, builder, -2) || origin.Loads(-2) > 0 {
 			t.Error("the old filter is not in use during the scan")
 		}
 		close(resume)
-		must(t, <-rebuilt)
+		testenv.Check(t, <-rebuilt)
 
 		if builder.Stats().Bloom.Bytes < 5*small || !finds(t, builder, 9_999) {
 			t.Error("RebuildBloom returned before the new filter was in use")
@@ -157,8 +158,8 @@ func TestAnotherInstanceBuildsWhenTheBuilderCloses(t *testing.T) {
 	if !finds(t, heir, 1) || heir.Stats().Bloom.Ready {
 		t.Error("a filter that is being built must let every key through")
 	}
-	must(t, client.Close())
-	awaitFilter(t, heir)
+	testenv.Check(t, client.Close())
+	fleettest.AwaitFilter(t, heir)
 	if !finds(t, heir, 2) {
 		t.Error("the filter of a cancelled scan is in use")
 	}
@@ -210,7 +211,7 @@ func TestAFilterThatAnnouncementsOverfillIsReplacedByALargerOne(t *testing.T) {
 		for _, id := range ids {
 			origin.Write(id)
 		}
-		must(t, c.Invalidate(t.Context(), ids...))
+		testenv.Check(t, c.Invalidate(t.Context(), ids...))
 		fleettest.Eventually(t, "the filter has grown", func() bool { return c.Stats().Bloom.Bytes > 2*small })
 	})
 }
@@ -228,7 +229,7 @@ func TestAnUnannouncedRowIsFoundInQuietTimesAndStartsAScan(t *testing.T) {
 		}
 		flood := func() {
 			_, err := c.GetMany(t.Context(), fleettest.SequenceIDs(time.Now().Unix()*1000, time.Now().Unix()*1000+1000))
-			must(t, err)
+			testenv.Check(t, err)
 		}
 		flood()
 		if loaded := c.Stats().KeysLoaded; loaded > 10 || finds(t, c, 11) {
@@ -269,7 +270,7 @@ func TestRebuildBloomWaitsForTheReplicaToHaveTheImport(t *testing.T) {
 			time.Sleep(500 * time.Millisecond)
 			replica.Write(10)
 		})
-		must(t, c.RebuildBloom(t.Context()))
+		testenv.Check(t, c.RebuildBloom(t.Context()))
 		replication.Wait()
 		if !finds(t, c, 10) {
 			t.Error("the filter hides a row that was committed before RebuildBloom")
@@ -284,7 +285,7 @@ func TestRebuildBloomSaysWhyItCannot(t *testing.T) {
 		t.Error("no error from a cache without a filter")
 	}
 	c := fleettest.Cache(t, client, "row", filtered(origin))
-	must(t, client.Close())
+	testenv.Check(t, client.Close())
 	if err := c.RebuildBloom(t.Context()); !errors.Is(err, levee.ErrClosed) {
 		t.Errorf("after Close: %v", err)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
-	"github.com/leveecache/levee/internal/proxy"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -33,7 +32,7 @@ func TestEveryKeyedWriteAnnouncesItsRow(t *testing.T) {
 			if finds(t, reader, id) || origin.Loads(id) > 0 {
 				t.Fatalf("row %d is not rejected before it exists", id)
 			}
-			if must(t, announce(id)); !finds(t, writer, id) {
+			if testenv.Check(t, announce(id)); !finds(t, writer, id) {
 				t.Errorf("row %d is hidden from its writer", id)
 			}
 			fleettest.Eventually(t, "the reader finds the row", func() bool { return finds(t, reader, id) })
@@ -51,14 +50,14 @@ func TestLosingAnyKeyOfTheFilterHidesNoRowAndTheFilterComesBack(t *testing.T) {
 					opts := filtered(origin)
 					opts.Local.MaxAge = 300 * time.Millisecond
 					veteran := join(t, fleet, opts)
-					must(t, veteran.RebuildBloom(t.Context())) // which returns once it is stored
+					testenv.Check(t, veteran.RebuildBloom(t.Context())) // which returns once it is stored
 					origin.Write(100)
-					must(t, veteran.Invalidate(t.Context(), 100))
+					testenv.Check(t, veteran.Invalidate(t.Context(), 100))
 					for _, key := range site.DoAll(t, "KEYS", fleet.Options.Prefix+":row"+pattern) {
 						site.Do(t, damage[0], key, damage[1:]...)
 					}
 					origin.Write(101)
-					must(t, veteran.Invalidate(t.Context(), 101))
+					testenv.Check(t, veteran.Invalidate(t.Context(), 101))
 
 					for _, c := range []*cache{join(t, fleet, opts), veteran} {
 						absent := int64(1000)
@@ -78,17 +77,15 @@ func TestLosingAnyKeyOfTheFilterHidesNoRowAndTheFilterComesBack(t *testing.T) {
 
 func TestAnInstanceThatCannotVerifyItsFilterStopsUsingIt(t *testing.T) {
 	site, origin := sites.Standalone(t), fleettest.NewOrigin(1)
-	link, err := proxy.Start(site.Masters[0].Addr())
-	must(t, err)
-	t.Cleanup(link.Close)
+	link := testenv.NewProxy(t, site.Masters[0].Addr())
 	fleet, opts := site.Fleet(t), filtered(origin)
 	opts.Local.MaxAge = 200 * time.Millisecond
-	writer, cutOff := join(t, fleet, opts), fleettest.Cache(t, fleet.ClientAt("redis://"+link.Addr()), "row", opts)
-	awaitFilter(t, cutOff)
+	writer, cutOff := join(t, fleet, opts), fleettest.Cache(t, fleet.ClientAt(link.URL()), "row", opts)
+	fleettest.AwaitFilter(t, cutOff)
 
 	link.Cut()
 	origin.Write(1)
-	must(t, writer.Invalidate(t.Context(), 1))
+	testenv.Check(t, writer.Invalidate(t.Context(), 1))
 	time.Sleep(opts.Local.MaxAge)
 	if !finds(t, cutOff, 1) || cutOff.Stats().Bloom.Ready {
 		t.Error("the filter is still trusted after Local.MaxAge")
@@ -99,7 +96,7 @@ func TestAnInstanceThatCannotVerifyItsFilterStopsUsingIt(t *testing.T) {
 		t.Fatalf("a write without Redis gave %v", err)
 	}
 	link.Heal()
-	awaitFilter(t, cutOff)
+	fleettest.AwaitFilter(t, cutOff)
 	fleettest.Eventually(t, "the replay has announced the row", func() bool { return finds(t, writer, 2) })
 }
 
@@ -109,15 +106,15 @@ func TestARollbackIsNoticedBehindManyLaterWrites(t *testing.T) {
 		client, tap := fleet.TappedClient()
 		opts := filtered(origin)
 		veteran := fleettest.Cache(t, client, "row", opts)
-		must(t, veteran.RebuildBloom(t.Context()))
+		testenv.Check(t, veteran.RebuildBloom(t.Context()))
 		writer, err := levee.NewInvalidator[int64](fleet.Client(), "row")
-		must(t, err)
+		testenv.Check(t, err)
 
 		journal := fleet.Options.Prefix + ":row#keys"
 		saved := site.Do(t, "DUMP", journal)
 		tap.Deaf.Store(true) // so that finding the row shows that the journal was read
 		origin.Write(100)
-		must(t, writer.Invalidate(t.Context(), 100))
+		testenv.Check(t, writer.Invalidate(t.Context(), 100))
 		fleettest.Eventually(t, "the announcement is known", func() bool { return finds(t, veteran, 100) })
 
 		tap.Stall.Lock()
@@ -126,7 +123,7 @@ func TestARollbackIsNoticedBehindManyLaterWrites(t *testing.T) {
 			err = errors.Join(err, writer.Invalidate(t.Context(), id))
 		}
 		tap.Stall.Unlock()
-		must(t, err)
+		testenv.Check(t, err)
 
 		newcomer := join(t, fleet, opts)
 		fleettest.Eventually(t, "a new instance finds the row", func() bool { return finds(t, newcomer, 100) })
@@ -164,7 +161,7 @@ func TestNoAnnouncedRowIsEverHidden(t *testing.T) {
 			client, tap := fleet.TappedClient()
 			s.caches, s.taps = append(s.caches, fleettest.Cache(t, client, "row", opts)), append(s.taps, tap)
 		}
-		awaitFilter(t, s.caches...)
+		fleettest.AwaitFilter(t, s.caches...)
 
 		ctx, calm := context.WithCancel(t.Context())
 		var workers sync.WaitGroup
@@ -187,14 +184,14 @@ func TestNoAnnouncedRowIsEverHidden(t *testing.T) {
 			func() { _ = pick(s.caches).RebuildBloom(ctx) }, // which may meet another fault
 			func() { pick(s.taps).Deaf.Store(true) },
 			func() { pick(s.taps).Deaf.Store(false) },
-			func() { must(t, restart()) },
+			func() { testenv.Check(t, restart()) },
 		}
 		for round := 0; (round < 2 || s.nextID.Load() < 10*rows) && !t.Failed(); round++ {
 			for _, i := range rand.Perm(len(faults)) {
 				faults[i]()
 				time.Sleep(rand.N(stormMaxAge))
 			}
-			awaitFilter(t, s.caches...)
+			fleettest.AwaitFilter(t, s.caches...)
 		}
 		calm()
 		workers.Wait()

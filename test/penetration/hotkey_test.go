@@ -10,14 +10,15 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
 
 func TestAKeyThatIsInvalidatedAllTheTimeKeepsToItsLoadRate(t *testing.T) {
 	const rate = 20
-	readers, lasts := sized(200, 1000), time.Duration(sized(1, 5))*time.Second
+	readers, lasts := fleettest.Sized(200, 1000), time.Duration(fleettest.Sized(1, 5))*time.Second
 	byKey := func(ctx context.Context, c *cache) error { return c.Invalidate(ctx, 0) }
 	test := func(t *testing.T, site fleettest.Site, instances int, opts options, write func(context.Context, *cache) error) {
-		if !*full {
+		if !fleettest.Full() {
 			t.Parallel()
 		}
 		origin := fleettest.NewOrigin(1)
@@ -97,7 +98,7 @@ func TestOnlyLoadsPastTheBurstWaitAndOnlyForTheirOwnKey(t *testing.T) {
 					start := time.Now()
 					for range times {
 						want := origin.Write(id)
-						must(t, c.Invalidate(t.Context(), id))
+						testenv.Check(t, c.Invalidate(t.Context(), id))
 						if row, err := c.Get(t.Context(), id); row.Version != want.Version {
 							t.Fatalf("got %+v, %v; want %+v", row, err, want)
 						}

@@ -4,34 +4,20 @@ package penetration_test
 
 import (
 	"errors"
-	"flag"
 	"testing"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
 )
 
-var (
-	full  = flag.Bool("full", false, "run at the sizes that docs/penetration.md reports")
-	sites = fleettest.NewSites()
-)
+var sites = fleettest.NewSites()
 
-func TestMain(m *testing.M) {
-	defer sites.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { sites.Main(m) }
 
 type (
 	cache   = levee.Cache[int64, fleettest.Row]
 	options = levee.Options[int64, fleettest.Row]
 )
-
-func sized(usual, whenFull int64) int64 {
-	if *full {
-		return whenFull
-	}
-	return usual
-}
 
 // filtered turns spot checks off, so that they cannot find what the filter hides.
 // Its false positives are too rare to do so either.
@@ -42,18 +28,11 @@ func filtered(origin *fleettest.Origin) options {
 	}
 }
 
-func awaitFilter[K comparable, V any](tb testing.TB, caches ...*levee.Cache[K, V]) {
-	tb.Helper()
-	for _, c := range caches {
-		fleettest.Eventually(tb, "the filter is in use", func() bool { return c.Stats().Bloom.Ready })
-	}
-}
-
 // join opens an instance and waits for its filter.
 func join(tb testing.TB, fleet *fleettest.Fleet, opts options) *cache {
 	tb.Helper()
 	c := fleettest.Caches(fleet, 1, opts)[0]
-	awaitFilter(tb, c)
+	fleettest.AwaitFilter(tb, c)
 	return c
 }
 
@@ -64,11 +43,4 @@ func finds(tb testing.TB, c *cache, id int64) bool {
 		tb.Fatal(err)
 	}
 	return err == nil
-}
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }

@@ -31,7 +31,7 @@ func TestKeepWarmKeepsKeysFreshWithoutTraffic(t *testing.T) {
 			origin.SetHook(fleettest.Delay(10 * time.Millisecond))
 			// Without RefreshAhead, the reads below cannot do KeepWarm's work for it.
 			c := alone(t, levee.ClientOptions{}, options{LoadMany: origin.LoadMany, TTL: ttl, RefreshAhead: levee.Off})
-			keepWarm(t, c, first(50))
+			keepWarm(t, c, fleettest.FirstIDs(50))
 			for range 100 {
 				time.Sleep(ttl / 10)
 				for id := range int64(50) {
@@ -71,7 +71,7 @@ func TestAFleetThatKeepsKeysWarmReloadsThemAsOftenAsOneInstance(t *testing.T) {
 		const ttl = 800 * time.Millisecond
 		origin, start := fleettest.NewOrigin(20), time.Now()
 		for _, c := range fleettest.Caches(site.Fleet(t), 4, options{LoadMany: origin.LoadMany, TTL: ttl}) {
-			keepWarm(t, c, first(20))
+			keepWarm(t, c, fleettest.FirstIDs(20))
 		}
 		fleettest.Eventually(t, "a key has been reloaded three times", func() bool { return origin.Loads(0) > 3 })
 		for id := range int64(20) {

@@ -1,7 +1,6 @@
 package warmup_test
 
 import (
-	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -9,18 +8,12 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/testenv"
 )
-
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
 
 func TestWarmingManyKeysKeepsMemoryFlatAndSpreadsTheirExpiries(t *testing.T) {
 	keys, budget := 40_000, int64(256<<10)
-	if *full {
+	if fleettest.Full() {
 		keys, budget = 1_000_000, 32<<20
 	}
 	site := sites.Standalone(t)
@@ -30,10 +23,10 @@ func TestWarmingManyKeysKeepsMemoryFlatAndSpreadsTheirExpiries(t *testing.T) {
 	})[0]
 
 	var heap []int64 // after each tenth
-	before, start, opts := liveHeap(), time.Now(), unlimited
+	before, start, opts := testenv.LiveHeap(), time.Now(), unlimited
 	opts.Progress = func(r levee.WarmResult) {
 		if r.Keys%(keys/10) == 0 {
-			heap = append(heap, liveHeap()-before)
+			heap = append(heap, testenv.LiveHeap()-before)
 		}
 	}
 	if got, err := c.Warm(t.Context(), fleettest.Sequence(0, int64(keys)), opts); got.Loaded != keys || err != nil {

@@ -4,8 +4,6 @@ package warmup_test
 import (
 	"context"
 	"errors"
-	"flag"
-	"iter"
 	"slices"
 	"sync"
 	"testing"
@@ -17,16 +15,12 @@ import (
 )
 
 var (
-	full      = flag.Bool("full", false, "run at the sizes that docs/warm-up.md reports")
 	sites     = fleettest.NewSites()
 	unlimited = levee.WarmOptions{KeysPerSecond: levee.Off}
 	errOrigin = errors.New("the origin is down")
 )
 
-func TestMain(m *testing.M) {
-	defer sites.Close()
-	m.Run()
-}
+func TestMain(m *testing.M) { sites.Main(m) }
 
 type (
 	cache   = levee.Cache[int64, fleettest.Row]
@@ -247,15 +241,11 @@ func TestNonsenseIsRefusedAtOnce(t *testing.T) {
 	c := alone(t, levee.ClientOptions{}, options{Load: fleettest.NewOrigin(1).Load})
 	for _, opts := range []levee.WarmOptions{{KeysPerSecond: -2}, {MaxKeys: -2}} {
 		_, err := c.Warm(t.Context(), fleettest.Stream(0), opts)
-		if err == nil || c.KeepWarm(t.Context(), first(1), opts) == nil {
+		if err == nil || c.KeepWarm(t.Context(), fleettest.FirstIDs(1), opts) == nil {
 			t.Errorf("%+v was accepted", opts)
 		}
 	}
 	if _, err := c.Warm(t.Context(), nil, unlimited); err == nil || c.KeepWarm(t.Context(), nil, unlimited) == nil {
 		t.Error("a nil stream was accepted")
 	}
-}
-
-func first(n int64) func(context.Context) iter.Seq2[int64, error] {
-	return func(context.Context) iter.Seq2[int64, error] { return fleettest.Sequence(0, n) }
 }

@@ -13,7 +13,7 @@ import (
 
 var small = Size{Products: 100, Callers: 60, Rate: 600, Span: 400 * time.Millisecond}
 
-// patient keeps a slow machine from being taken for an outage.
+// patient keeps a late reply from being taken for an outage.
 const patient = time.Minute
 
 func open(t *testing.T, cfg stage.Config, products int) *stage.Stage {

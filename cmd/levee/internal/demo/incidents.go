@@ -122,13 +122,11 @@ func absentIDs(z Size) Incident {
 }
 
 func flashSale(z Size) Incident {
-	const each = 5
 	ids := stage.Range(0, z.Products/4)
-	reads := stage.Uniform(ids, z.Callers*each)
 	return Incident{
 		Name: "flash-sale", Title: "A flash sale opens",
 		Story: fmt.Sprintf("%s callers come at once, and each reads %d of %s products that nobody has read before. The last cache called Warm beforehand.",
-			count(z.Callers), each, count(len(ids))),
+			count(z.Callers), stage.RushReads, count(len(ids))),
 		contenders: []contender{
 			{name: "unprotected, cold", design: stage.Aside{}},
 			{name: "levee, cold", design: stage.Levee{}},
@@ -141,11 +139,7 @@ func flashSale(z Size) Incident {
 			return t.Warm(ctx, ids)
 		},
 		play: func(ctx context.Context, _ trial, tally *stage.Tally) error {
-			stage.Together(z.Callers, func(caller int) {
-				for _, id := range reads[caller*each:][:each] {
-					tally.Read(ctx, caller, id)
-				}
-			})
+			stage.Rush(z.Callers, ids, func(caller int, id int64) { tally.Read(ctx, caller, id) })
 			return nil
 		},
 	}

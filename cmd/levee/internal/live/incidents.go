@@ -49,7 +49,7 @@ type incident struct {
 
 func (s *Show) incidents() []incident {
 	z, obstacle := s.size, s.stage.Obstacle()
-	opening := fmt.Sprintf("%d callers come at once, and each reads 5 of %d new products", z.Callers, z.Products/4)
+	opening := fmt.Sprintf("%d callers come at once, and each reads %d of %d new products", z.Callers, stage.RushReads, z.Products/4)
 	return []incident{
 		{"hot-key", "Hot key", fmt.Sprintf("Three times, %d callers ask at once for a product that has just expired.", z.Callers), "", s.hotKey},
 		{"mass-expiry", "Mass expiry", fmt.Sprintf("%d more products are cached together with a TTL of %v, and read all the while.", z.Products, z.Span/2), "", s.massExpiry},
@@ -110,20 +110,14 @@ func (s *Show) outage(strike func()) error {
 }
 
 func (s *Show) flashSale(warmed bool) error {
-	const each = 5
 	ids := s.shelf(sale)[:s.size.Products/4]
 	if warmed {
 		if err := s.sides.Levee.Warm(s.ctx, ids); err != nil {
 			return err
 		}
 	}
-	reads := stage.Uniform(ids, s.size.Callers*each)
 	return s.both(func(d side) error {
-		stage.Together(s.size.Callers, func(caller int) {
-			for _, id := range reads[caller*each:][:each] {
-				s.read(d, caller, id)
-			}
-		})
+		stage.Rush(s.size.Callers, ids, func(caller int, id int64) { s.read(d, caller, id) })
 		return stage.Sleep(s.ctx, s.size.Span/2)
 	})
 }

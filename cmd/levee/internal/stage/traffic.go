@@ -24,6 +24,20 @@ func Together(n int, f func(i int)) {
 	all.Wait()
 }
 
+// RushReads is how many reads each caller of a Rush makes.
+const RushReads = 5
+
+// Rush is the crowd of a flash sale: callers who come together, and each read
+// a few of ids in turn.
+func Rush(callers int, ids []int64, read func(caller int, id int64)) {
+	reads := Uniform(ids, callers*RushReads)
+	Together(callers, func(caller int) {
+		for _, id := range reads[caller*RushReads:][:RushReads] {
+			read(caller, id)
+		}
+	})
+}
+
 // Steadily calls f n times at a fixed rate, each on its own goroutine, and waits
 // for them. Like real users, later calls do not hold off when earlier ones are slow.
 func Steadily(ctx context.Context, n, perSecond int, f func(i int)) {

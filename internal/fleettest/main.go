@@ -1,0 +1,41 @@
+package fleettest
+
+import (
+	"flag"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+var full bool
+
+// Full reports whether the tests were given -full, which [Sites.Main] defines.
+func Full() bool { return full }
+
+// Sized chooses a test's size by [Full].
+func Sized(usual, whenFull int64) int64 {
+	if full {
+		return whenFull
+	}
+	return usual
+}
+
+// Main is a package's TestMain. It runs the tests, stops the Sites' servers and
+// any others, fails if a goroutine is left, and exits.
+func (s *Sites) Main(m *testing.M, closeOthers ...func()) {
+	flag.BoolVar(&full, "full", false, "run at the sizes that the docs report")
+	goleak.VerifyTestMain(suite{m, append(closeOthers, s.standalone.Close, s.cluster.Close)})
+}
+
+// A suite stops its servers before goleak looks for goroutines.
+type suite struct {
+	tests   *testing.M
+	closers []func()
+}
+
+func (s suite) Run() int {
+	for _, closeServer := range s.closers {
+		defer closeServer()
+	}
+	return s.tests.Run()
+}
