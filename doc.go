@@ -9,8 +9,8 @@
 // # Words
 //
 // The origin is the database, reached through a loader. An instance is one
-// Client, and the fleet is all instances that share a Redis and a prefix. The
-// local tier is the cache inside an instance. A flight is the work that one
+// Client; those with the same Redis and prefix form a fleet. Inside each
+// instance is a cache of its own, the local tier. A flight is the work that one
 // instance does for all who ask for one key, and a lease is the right of one
 // flight in the fleet to load that key.
 package levee

@@ -20,8 +20,8 @@ var (
 	// ErrOverloaded says that a read was turned away to protect the origin, or
 	// would have waited longer than MaxWait.
 	ErrOverloaded = errors.New("levee: overloaded")
-	// ErrUnconfirmed says that a write took effect in this instance, has not
-	// reached Redis, and will be replayed.
+	// ErrUnconfirmed says that so far only this instance knows of a write. It
+	// keeps trying to tell Redis.
 	ErrUnconfirmed = errors.New("levee: write not confirmed by Redis")
 	// ErrClosed says that the client has been closed.
 	ErrClosed = errors.New("levee: client is closed")

@@ -129,6 +129,55 @@ func ExampleCache_Lookup() {
 	// Output: kettle local true <nil>
 }
 
+// In a refresh mode, an expired value is served while it is reloaded.
+func ExampleCache_MarkStale() {
+	ctx, reloading := context.Background(), make(chan struct{})
+	client, products := openProducts(levee.Options[int64, Product]{
+		TTL:      time.Minute,
+		OnExpiry: levee.RefreshInBackground,
+		Load: func(context.Context, int64) (Product, error) {
+			defer close(reloading)
+			return Product{ID: 1, Name: "steel kettle"}, nil
+		},
+	})
+	defer client.Close()
+	fmt.Println(products.Set(ctx, 1, Product{ID: 1, Name: "kettle"}), products.MarkStale(ctx, 1))
+
+	entry, err := products.Lookup(ctx, 1)
+	fmt.Println(entry.Value.Name, entry.Stale, err)
+	<-reloading
+	// Output:
+	// <nil> <nil>
+	// kettle true <nil>
+}
+
+func ExampleCache_Clear() {
+	ctx := context.Background()
+	client, products := openProducts(levee.Options[int64, Product]{TTL: time.Minute, Load: newTable().ProductByID})
+	defer client.Close()
+
+	fmt.Println(products.Get(ctx, 3))
+	fmt.Println(products.Clear(ctx))
+	fmt.Println(products.GetCached(ctx, 3))
+	// Output:
+	// query 3
+	// {3 spade garden} <nil>
+	// <nil>
+	// {0  } levee: not cached
+}
+
+func ExampleJSON() {
+	client, products := openProducts(levee.Options[int64, Product]{
+		TTL: time.Minute, Load: newTable().ProductByID, Codec: levee.JSON[Product](),
+	})
+	defer client.Close()
+
+	fmt.Println(products.Get(context.Background(), 2))
+	// Output:
+	// query 2
+	// {2 toaster kitchen} <nil>
+}
+
 func ExampleCache_InvalidateTags() {
 	ctx := context.Background()
 	client, products := openProducts(levee.Options[int64, Product]{

@@ -14,8 +14,8 @@ import (
 const stampAge = 20 * time.Millisecond
 
 // load takes a batch of flights, which has a slot, to the origin and back. The
-// slot comes before the lease, so that a saturated instance never sits on a
-// lease that an idle one waits for.
+// slot comes before the lease, so that a saturated instance does not keep the
+// rest of the fleet from loading.
 func (c *Cache[K, V]) load(flights []*flight[K, V], slot *gate.Slot) {
 	now := c.clock.Now()
 	flights = c.lease(c.stillWanted(flights, now), now)

@@ -26,8 +26,8 @@ const (
 type ClientOptions struct {
 	// Prefix starts every Redis key and channel. The default is "levee".
 	Prefix string
-	// MaxLoads is the most loader calls that run at once in this instance, over
-	// all its caches. The default is 32.
+	// MaxLoads is how many loader calls this instance may have running, whichever
+	// caches they are for. The default is 32.
 	MaxLoads int
 	// LoadsPerSecond limits the rate of those calls. By default nothing does.
 	LoadsPerSecond float64
@@ -50,9 +50,9 @@ type ClientOptions struct {
 // Options configure a cache. TTL and one loader are required; every other zero
 // value is safe.
 type Options[K comparable, V any] struct {
-	// Load reads one row. ErrNotFound, sql.ErrNoRows or a nil pointer means that
-	// there is none. Its context has none of a caller's values, because its
-	// result is shared: it may depend on the key alone.
+	// Load reads one row. It reports a missing one by ErrNotFound, by
+	// sql.ErrNoRows, or with a nil pointer. One load answers many callers, so it
+	// sees nothing of their contexts: all that it needs must be in the key.
 	Load func(context.Context, K) (V, error)
 	// LoadMany reads many rows, and leaves out those that do not exist. Any
 	// error is a failure. Concurrent misses merge into one call. If both loaders
@@ -62,8 +62,8 @@ type Options[K comparable, V any] struct {
 	IsNotFound func(error) bool
 	// MaxBatch is the most keys in one LoadMany call. The default is 100.
 	MaxBatch int
-	// MaxLoads caps this cache's share of the client's MaxLoads, so that a slow
-	// cache cannot starve the others.
+	// MaxLoads caps this cache's share of the client's MaxLoads, which leaves
+	// the rest to other caches when this one is slow.
 	MaxLoads int
 	// KeyLoadsPerSecond limits the loads of one key in one instance, with a
 	// second of burst. Callers wait for the next load. The default is 20.
@@ -90,8 +90,8 @@ type Options[K comparable, V any] struct {
 	// StaleFor is how long past its expiry the two refresh modes may serve a
 	// value. The default is TTL. With Forever, Redis never expires the value.
 	StaleFor time.Duration
-	// StaleIfError is how long past its expiry, or past Local.MaxAge while Redis
-	// is away, a value may stand in for a load that failed or was shed.
+	// StaleIfError answers a load that fails or is shed with a value that ran out
+	// at most this long ago: by its TTL, or in an outage of Redis by Local.MaxAge.
 	StaleIfError time.Duration
 	// SoftTimeout, with StaleIfError, serves the old value to a caller who has
 	// waited this long. The load goes on.
@@ -100,15 +100,15 @@ type Options[K comparable, V any] struct {
 	// TTL and 30 s. Absence is never served stale.
 	NotFoundTTL time.Duration
 
-	// ValidateKey refuses malformed keys before any I/O, with ErrInvalidKey.
+	// ValidateKey can refuse a key, with ErrInvalidKey, before it costs any I/O.
 	ValidateKey func(K) error
 	// Bloom keeps keys that do not exist from Redis and the origin.
 	Bloom BloomOptions[K]
 	// Local configures the local tier.
 	Local LocalOptions
 	// Tags returns the tags by which InvalidateTags finds a value. It must
-	// depend on its arguments alone, and not change or keep them. For an absent
-	// row, V is the zero value, or a pointer to one.
+	// depend on its arguments alone, and not change or keep them. An absent row
+	// is passed as a zero V, or if V is a pointer type, as a pointer to a zero.
 	Tags func(K, V) []string
 	// ReplicaLag is how far the loader's database may be behind the writers'. A
 	// value loaded that soon after an invalidation is kept only until then.
@@ -122,8 +122,8 @@ type Options[K comparable, V any] struct {
 	// Version marks a change in the meaning of V that its type does not show.
 	// Values written under another Version are misses.
 	Version string
-	// MaxValueBytes is the largest encoded value that is cached. A larger one is
-	// returned, counted and logged. The default is 8 MiB.
+	// MaxValueBytes is the largest encoded value that is cached. A read returns a
+	// larger one, and counts and logs it; Set fails. The default is 8 MiB.
 	MaxValueBytes int
 }
 

@@ -34,6 +34,8 @@ type space struct {
 	reader atomic.Pointer[reader] // nil if the instance only writes
 	replay replay
 	writes atomic.Uint64
+	// journaled says that the latest write found a journal of written keys.
+	journaled atomic.Bool
 	// writing lets close wait for the writes under way, which may need a replay.
 	writing sync.RWMutex
 }
@@ -107,17 +109,16 @@ func (s *space) send(ids []string, op func(id string) store.Op, deadline mono.Ti
 	}
 	ops[0] = store.Announce(s.names.Keys, texts)
 
-	// Whoever finds an entry gone must find its key announced.
-	redis := s.client.store
-	switch {
-	case !redis.Cluster():
-		err = redis.Do(deadline, ops)
-	case redis.Up(s.names.Keys):
+	// Whoever finds an entry gone must find its key announced. On a Cluster that
+	// takes two round trips, which are spent only if the journal exists.
+	redis, journaled := s.client.store, s.journaled.Load()
+	if redis.Cluster() && journaled && redis.Up(s.names.Keys) {
 		err = redis.Do(deadline, ops[:1])
 		err = cmp.Or(redis.Do(deadline, ops[1:]), err)
-	default:
-		ops[0].Err = store.ErrUnavailable
-		err = cmp.Or(redis.Do(deadline, ops[1:]), ops[0].Err)
+		s.journaled.Store(ops[0].Err != nil || ops[0].Raw() != "")
+	} else if err = redis.Do(deadline, ops); redis.Cluster() && !journaled && ops[0].Raw() != "" {
+		s.journaled.Store(true)
+		return s.send(ids, op, deadline)
 	}
 	for i, id := range ids {
 		if ops[0].Err != nil || ops[1+i].Err != nil {

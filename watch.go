@@ -126,8 +126,15 @@ func (f *flight[K, V]) resume() {
 func (c *Cache[K, V]) wake(id string) {
 	s := c.shardOf(id)
 	s.Lock()
-	defer s.Unlock()
-	if f := s.loads[id]; f != nil {
+	f := s.loads[id]
+	waiting := f != nil && f.load.stage == paused && f.load.holder != ""
+	if waiting {
+		f.load.timer.Stop()
+	} else if f != nil {
 		f.resume()
+	}
+	s.Unlock()
+	if waiting {
+		f.poll() // sooner than its timer could
 	}
 }

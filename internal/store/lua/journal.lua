@@ -12,7 +12,7 @@
 --          the sequence and name of a write that the caller has seen, or 0;
 --          the names to write
 -- Reply    epoch, floor, sequence, then a page of members and scores;
---          nothing for "announce"
+--          for "announce", the epoch alone, or nothing if there is no journal
 local mode, known = ARGV[first], ARGV[first + 1]
 local capacity, pageSize, historyBytes = 65536, 4096, 64 * 17 - 1
 
@@ -68,7 +68,7 @@ if anew or names > 0 then
   end
 end
 if mode == 'announce' then
-  return {}
+  return { epoch }
 end
 
 local after = ARGV[first + 3]
