@@ -201,7 +201,7 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 	f.end()
 	for w := range f.waiters.All() {
 		// A Set's value is older than its flight, so only its commit vouches for it.
-		early := w.ticket < f.departed && !(l.set && fenced)
+		early := w.ticket < f.departed && (!l.set || !fenced)
 		switch {
 		case early && overtaken && w.detours < maxDetours:
 			w.fenced, w.detours, w.ticket = e, w.detours+1, f.shard.tick()

@@ -17,7 +17,7 @@ const Off = -1
 const (
 	// Forever is a duration that never ends, for StaleFor, StaleIfError and TTL.
 	Forever time.Duration = math.MaxInt64
-	// NoWait, as MaxWait, fails a caller at once rather than let it wait for
+	// NoWait is the MaxWait that fails a caller at once, rather than let it wait for
 	// another's load.
 	NoWait time.Duration = math.MinInt64
 )

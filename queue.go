@@ -41,14 +41,23 @@ func (f *flight[K, V]) refuse(cause error) {
 
 // shed ends flights for which the queue had no slot.
 func (c *Cache[K, V]) shed(flights []*flight[K, V], cause error) {
+	var next steps[K, V]
+	now := c.clock.Now()
 	for _, f := range flights {
 		f.shard.Lock()
 		f.load.stage = moving
 		if c.client.closed() {
 			f.abort()
 		} else if !f.ended {
+			// A caller who joined just as the flight ran out of time has had no turn.
+			for w := range f.waiters.All() {
+				if errors.Is(cause, gate.ErrQueueTimeout) && now.Sub(w.arrivedAt) < c.client.opts.QueueTimeout/100 {
+					f.reboard(w, now, &next)
+				}
+			}
 			f.refuse(cause)
 		}
 		f.shard.Unlock()
 	}
+	c.take(&next)
 }

@@ -30,10 +30,10 @@ func (c *checker) err() error { return errors.Join(c.errs...) }
 // resolve replaces an option that is zero with its default, and one that is Off
 // with the value that has no effect.
 func resolve[T ~int | ~int64 | ~float64](c *checker, name string, option *T, unset, off T) {
-	switch {
-	case *option == 0:
+	switch *option {
+	case 0:
 		*option = unset
-	case *option == Off:
+	case Off:
 		*option = off
 	default:
 		c.require(*option > 0 && !math.IsInf(float64(*option), 0), "%s is %v; it must be a positive number, zero or levee.Off", name, *option)

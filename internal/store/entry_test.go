@@ -11,9 +11,9 @@ import (
 	"github.com/leveecache/levee/internal/mono"
 )
 
-// exact is the offset of a node whose clock reads 2027 when the instance's reads now.
-func exact(now mono.Time) *offset {
-	d := 57*365*24*time.Hour - time.Duration(now.Sub(0).Milliseconds())*time.Millisecond
+// exact is the offset of a node whose clock reads 2027 at testNow.
+func exact() *offset {
+	d := 57*365*24*time.Hour - time.Duration(testNow)
 	return &offset{least: d, most: d}
 }
 
@@ -41,7 +41,7 @@ func anyValue(t *rapid.T) Value {
 
 func TestValuesSurviveAnEntry(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		o, want := exact(testNow), []Value{anyValue(t), anyValue(t)}
+		o, want := exact(), []Value{anyValue(t), anyValue(t)}
 		got := slices.Collect(Entry{raw: encode(o, want...), offset: o}.Values(testNow))
 		for i := range got {
 			got[i].Checksum = 0
@@ -54,7 +54,7 @@ func TestValuesSurviveAnEntry(t *testing.T) {
 
 func TestDamagedSlotIsNoValue(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		o := exact(testNow)
+		o := exact()
 		raw := []byte(encode(o, anyValue(t)))
 		at := rapid.IntRange(headSize, len(raw)-1).Draw(t, "at")
 		if rapid.Bool().Draw(t, "cut") {
@@ -69,13 +69,13 @@ func TestDamagedSlotIsNoValue(t *testing.T) {
 }
 
 func TestHeaderTakesAtMost64Bytes(t *testing.T) {
-	if size := len(encode(exact(testNow), Value{})); size > 64 {
+	if size := len(encode(exact(), Value{})); size > 64 {
 		t.Fatalf("the header has %d bytes", size)
 	}
 }
 
 func TestValueFromAClockAheadLivesNoLongerThanItsTTL(t *testing.T) {
-	o, ahead := exact(testNow), testNow.Add(15*time.Minute)
+	o, ahead := exact(), testNow.Add(15*time.Minute)
 	v, _ := Entry{raw: encode(o, Value{LoadedAt: ahead, FreshUntil: ahead.Add(time.Second)}), offset: o}.Value(0, testNow)
 	if left := v.FreshUntil.Sub(testNow); left != time.Second {
 		t.Fatalf("it is fresh for %v", left)
@@ -103,7 +103,7 @@ func TestTimesNeverComeBackLater(t *testing.T) {
 }
 
 func FuzzEntry(f *testing.F) {
-	o := exact(testNow)
+	o := exact()
 	f.Add(encode(o))
 	f.Add(encode(o, Value{Shape: 1, Payload: "a"}, Value{Shape: 2, Flags: Absent, FreshUntil: mono.Never}))
 	f.Add("\x01" + strings.Repeat("\xff", 80))

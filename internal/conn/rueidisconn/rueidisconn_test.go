@@ -33,10 +33,10 @@ func set(ctx context.Context, c conn.Conn, key string) error {
 	return c.Do(ctx, []conn.Command{{Args: []string{"SET", key, "v"}, FirstKey: 1, Keys: 1}})[0].Err
 }
 
-func setWithin(timeout time.Duration, c conn.Conn, key string) error {
+func setWithin(timeout time.Duration, c conn.Conn) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	return set(ctx, c, key)
+	return set(ctx, c, "k")
 }
 
 func TestBadURLIsRefusedWithoutShowingThePassword(t *testing.T) {
@@ -139,7 +139,7 @@ func TestCallersShareOneDialAndLeaveWithTheirContext(t *testing.T) {
 	cancel()
 	wg.Wait()
 	close(release)
-	testenv.Check(t, setWithin(time.Minute, c, "k"))
+	testenv.Check(t, setWithin(time.Minute, c))
 	if n := dials.Load(); n != 1 {
 		t.Fatalf("dialed %d times", n)
 	}
@@ -154,13 +154,13 @@ func TestTimeoutOnASlowServerKeepsTheConnection(t *testing.T) {
 		dials.Add(1)
 		return "", "", nil
 	}})
-	testenv.Check(t, setWithin(time.Minute, c, "k"))
+	testenv.Check(t, setWithin(time.Minute, c))
 	p.SetDelay(100 * time.Millisecond)
 	for range 10 {
-		if err := setWithin(10*time.Millisecond, c, "k"); !errors.Is(err, context.DeadlineExceeded) {
+		if err := setWithin(10*time.Millisecond, c); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got %v", err)
 		}
-		testenv.Check(t, setWithin(time.Minute, c, "k"))
+		testenv.Check(t, setWithin(time.Minute, c))
 	}
 	if n := dials.Load(); n != 1 {
 		t.Fatalf("dialed %d times", n)
@@ -208,7 +208,7 @@ func TestCloseWaitsForNoFrozenServer(t *testing.T) {
 	}
 	for _, c := range append(conns, open(t, r.URL()+"?"+never, secure)) {
 		calls.Go(func() { _ = set(context.Background(), c, "k") })
-		if err := setWithin(20*time.Millisecond, c, "k"); !errors.Is(err, context.DeadlineExceeded) {
+		if err := setWithin(20*time.Millisecond, c); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got %v", err)
 		}
 		c.Close()
