@@ -10,7 +10,7 @@ import (
 )
 
 func TestSlotsAreRedis(t *testing.T) {
-	redis := testenv.NewRedis(t, testenv.RedisOptions{Config: []string{"cluster-enabled yes"}})
+	redis := testenv.NewCluster(t, testenv.ClusterOptions{}).Nodes()[0]
 	for _, key := range []string{"", "123456789", "levee:a:{b}c", "a{}{b}", "a{{b}}", "a{b", "商品", "\xff\x00"} {
 		want, err := redis.Do("CLUSTER", "KEYSLOT", key)
 		if got := strconv.Itoa(conn.Slot(key)); err != nil || got != want {
