@@ -99,7 +99,9 @@ func (c *Cache[K, V]) limitToReplicaLag(flights []*flight[K, V]) {
 			continue
 		}
 		written := max(c.written.LastWrite(c.space.keyText(f.id)), c.space.tags.LastWrite(l.entry.tags...))
-		if caughtUp := written.Add(c.opts.ReplicaLag); l.began < caughtUp {
+		// That time can be late, as when a message was, and a write that matters
+		// here came before the load: a later one has fenced it.
+		if caughtUp := min(written, l.began).Add(c.opts.ReplicaLag); l.began < caughtUp {
 			l.value.FreshUntil, l.value.Flags = min(l.value.FreshUntil, caughtUp), l.value.Flags|store.Provisional
 			l.entry.life = lifeOf(&l.value)
 			if now >= caughtUp {

@@ -92,22 +92,20 @@ func TestTLSVerifiesTheServer(t *testing.T) {
 func TestCredentialsAreAskedForEachConnection(t *testing.T) {
 	r := testenv.NewRedis(t, testenv.RedisOptions{Password: "other", Config: []string{"user app on >first ~* +@all"}})
 	errVault := errors.New("the vault is sealed")
-	passwords := make(chan string, 1)
+	var vault atomic.Pointer[string]
 	c := open(t, r.URL(), rueidisconn.Options{Credentials: func(context.Context) (string, string, error) {
-		select {
-		case password := <-passwords:
-			return "app", password, nil
-		default:
-			return "", "", errVault
+		if password := vault.Load(); password != nil {
+			return "app", *password, nil
 		}
+		return "", "", errVault
 	}})
 	if err := set(t.Context(), c, "k"); !errors.Is(err, errVault) {
 		t.Fatalf("got %v", err)
 	}
-	passwords <- "first"
+	vault.Store(new("first"))
 	testenv.Check(t, set(t.Context(), c, "k"))
 
-	passwords <- "second"
+	vault.Store(new("second"))
 	for _, cmd := range []string{"ACL SETUSER app resetpass >second", "CLIENT KILL USER app"} {
 		_, err := r.Do(strings.Fields(cmd)...)
 		testenv.Check(t, err)
