@@ -25,6 +25,9 @@ func TestContractAReadBetweenTheHalvesOfAWriteDoesNotKeepTheOldValue(t *testing.
 		w.eachWriteAndPath(func(w *world, write write, p path) {
 			origin, a, b := w.pair(rowOptions{Local: trustForAnHour})
 			w.is(p.read(w.Context(), b), p.version)
+			// Else a's first visit to its tags, which a read waits for, could share
+			// the round trip that is held.
+			w.is(w.get(a, tableRows-1), 1)
 			drop, changed := tap.holdRequest(dropCommand), origin.Write(p.id)
 			written := w.inBackground(func() error { return write(w.Context(), a, changed) })
 			receive(w, "the write", drop.reached)
