@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/leveecache/levee"
@@ -13,12 +12,7 @@ import (
 )
 
 func ExampleOpen() {
-	server, err := miniredis.Run() // in place of the service's Redis
-	if err != nil {
-		panic(err)
-	}
-	defer server.Close()
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	rdb := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
 	defer rdb.Close()
 
 	client, err := leveegoredis.Open(rdb, levee.ClientOptions{})
@@ -35,5 +29,4 @@ func ExampleOpen() {
 		panic(err)
 	}
 	fmt.Println(squares.Get(context.Background(), 7))
-	// Output: 49 <nil>
 }

@@ -45,7 +45,7 @@ func scrape(t *testing.T, registry *prometheus.Registry, wantLines ...string) st
 
 // everything returns a registry in which every metric has a series.
 func everything(t *testing.T) *prometheus.Registry {
-	client := fleettest.New(t, testenv.NewMiniredis(t).URL(), levee.ClientOptions{}).Client()
+	client := fleettest.New(t, testenv.NewRedis(t, testenv.RedisOptions{}).URL(), levee.ClientOptions{}).Client()
 	fleettest.Eventually(t, "a node", func() bool { return len(client.Stats().Nodes) > 0 })
 	origin := fleettest.NewOrigin(1)
 	fleettest.Cache(t, client, "row", levee.Options[int64, fleettest.Row]{Load: origin.Load, Bloom: levee.BloomOptions[int64]{Keys: origin.Keys}})

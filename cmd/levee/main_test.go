@@ -60,7 +60,7 @@ func decode[T any](o outcome) (v T) {
 
 // hangUpAddr is an address at which every connection is closed.
 func hangUpAddr(t *testing.T) string {
-	p := testenv.NewProxy(t, testenv.NewMiniredis(t).Addr())
+	p := testenv.NewProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}).Addr())
 	p.Cut()
 	return p.Addr()
 }

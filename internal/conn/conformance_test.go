@@ -19,7 +19,6 @@ func TestConformance(t *testing.T) {
 	for name, url := range map[string]func(*testing.T) string{
 		"standalone":       func(t *testing.T) string { return standalone.Get(t).URL() },
 		"standalone RESP2": func(t *testing.T) string { return standalone.Get(t).URL() + "?protocol=2" },
-		"miniredis":        func(t *testing.T) string { return testenv.NewMiniredis(t).URL() },
 		"cluster":          func(t *testing.T) string { return cluster.Get(t).URL() },
 		"cluster one seed": func(t *testing.T) string { return cluster.Get(t).Nodes()[1].URL() + "?protocol=2" },
 		"sentinel":         func(t *testing.T) string { return sentinel.Get(t).URL() },
@@ -166,7 +165,7 @@ func TestIdleSubscriptionStaysUp(t *testing.T) {
 	var all clients
 	for _, url := range []string{
 		standalone.Get(t).URL(), standalone.Get(t).URL() + "?protocol=2", sentinel.Get(t).URL(),
-		testenv.NewMiniredis(t).URL(), "redis://app:pw@" + noPing.Addr(),
+		testenv.NewRedis(t, testenv.RedisOptions{}).URL(), "redis://app:pw@" + noPing.Addr(),
 	} {
 		all = append(all, open(t, url, false)...)
 	}

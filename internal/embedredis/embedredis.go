@@ -1,13 +1,12 @@
 // Package embedredis runs a miniredis whose keys expire in real time, for the
-// demo and for tests on a machine without Redis.
+// demo and for tests on a machine without Redis. The caller brings miniredis,
+// so that this module does not require it.
 package embedredis
 
 import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/alicebob/miniredis/v2"
 )
 
 const (
@@ -16,16 +15,23 @@ const (
 	MaxTick = 250 * time.Millisecond
 )
 
+// Miniredis is what this package needs of a miniredis.
+type Miniredis interface {
+	Addr() string
+	FastForward(time.Duration)
+	Close()
+}
+
 // A Server is a Redis in this process, listening on loopback.
 type Server struct {
-	*miniredis.Miniredis
+	Miniredis
 	stop  context.CancelFunc
 	clock sync.WaitGroup
 }
 
-// Start starts a Server on a free port.
-func Start() (*Server, error) {
-	redis, err := miniredis.Run()
+// Start starts a Server on a free port, given miniredis.Run.
+func Start[M Miniredis](run func() (M, error)) (*Server, error) {
+	redis, err := run()
 	if err != nil {
 		return nil, err
 	}

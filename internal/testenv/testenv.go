@@ -54,7 +54,7 @@ func Program(tb testing.TB, install string, programs ...string) string {
 // unless servers are required, and otherwise with a failure.
 func Check(tb testing.TB, err error) {
 	tb.Helper()
-	if skippable(err) {
+	if Skippable(err) {
 		tb.Skip(err)
 	}
 	if err != nil {
@@ -62,7 +62,8 @@ func Check(tb testing.TB, err error) {
 	}
 }
 
-func skippable(err error) bool {
+// Skippable reports whether err is for a missing server that is not required.
+func Skippable(err error) bool {
 	return errors.Is(err, ErrUnavailable) && os.Getenv("LEVEE_REQUIRE_SERVERS") != "1"
 }
 

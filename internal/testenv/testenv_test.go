@@ -27,21 +27,6 @@ func TestMissingProgramSaysWhatToInstall(t *testing.T) {
 	}
 }
 
-func TestMiniredisStandsInUnlessServersAreRequired(t *testing.T) {
-	t.Setenv("LEVEE_REDIS_SERVER", "no-such-redis-server")
-	t.Setenv("LEVEE_REQUIRE_SERVERS", "")
-	d, err := testenv.StartRedisOrMiniredis()
-	testenv.Check(t, err)
-	defer d.Close()
-	if _, ok := d.(*testenv.Miniredis); !ok {
-		t.Fatalf("got a %T", d)
-	}
-	t.Setenv("LEVEE_REQUIRE_SERVERS", "1")
-	if _, err := testenv.StartRedisOrMiniredis(); err == nil {
-		t.Fatal("miniredis stood in for a required server")
-	}
-}
-
 func TestBadConfigFailsWithTheServersOutput(t *testing.T) {
 	t.Parallel()
 	_, err := testenv.StartRedis(testenv.RedisOptions{Config: []string{"no-such-setting 1"}})

@@ -61,7 +61,7 @@ func TestPlainClientOnAClusterNodeIsRefused(t *testing.T) {
 }
 
 func TestCloseLeavesTheUsersClientOpen(t *testing.T) {
-	rdb := redis.NewClient(&redis.Options{Addr: testenv.NewMiniredis(t).Addr()})
+	rdb := redis.NewClient(&redis.Options{Addr: testenv.NewRedis(t, testenv.RedisOptions{}).Addr()})
 	c := wrap(t, rdb)
 	_, err := c.Cluster(t.Context())
 	testenv.Check(t, err)

@@ -118,7 +118,7 @@ func TestCredentialsAreAskedForEachConnection(t *testing.T) {
 func TestCallersShareOneDialAndLeaveWithTheirContext(t *testing.T) {
 	var dials atomic.Int32
 	dialing, release := make(chan struct{}, 100), make(chan struct{})
-	c := open(t, testenv.NewMiniredis(t).URL(), rueidisconn.Options{Credentials: func(context.Context) (string, string, error) {
+	c := open(t, testenv.NewRedis(t, testenv.RedisOptions{}).URL(), rueidisconn.Options{Credentials: func(context.Context) (string, string, error) {
 		dials.Add(1)
 		dialing <- struct{}{}
 		<-release
@@ -144,7 +144,7 @@ func TestCallersShareOneDialAndLeaveWithTheirContext(t *testing.T) {
 }
 
 func TestTimeoutOnASlowServerKeepsTheConnection(t *testing.T) {
-	p, err := proxy.Start(testenv.NewMiniredis(t).Addr())
+	p, err := proxy.Start(testenv.NewRedis(t, testenv.RedisOptions{}).Addr())
 	testenv.Check(t, err)
 	defer p.Close()
 	var dials atomic.Int32

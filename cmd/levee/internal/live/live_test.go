@@ -9,7 +9,6 @@ import (
 
 	"github.com/leveecache/levee/cmd/levee/internal/demo"
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
-	"github.com/leveecache/levee/internal/browsertest"
 )
 
 var small = demo.Size{Products: 40, Callers: 20, Rate: 100, Span: 400 * time.Millisecond}
@@ -74,24 +73,4 @@ func TestOnlyThePageItselfCanSetOffAnIncident(t *testing.T) {
 			t.Errorf("%s with %q: status %d, began %t", c.request, c.header, response.Code, began)
 		}
 	}
-}
-
-func TestButtonSetsOffAnIncidentWhoseFiguresAppear(t *testing.T) {
-	web := httptest.NewServer(start(t).Handler())
-	defer web.Close()
-	page := browsertest.Open(t, web.URL)
-	page.Wait(`document.querySelectorAll("canvas").length === 3 && document.getElementById("status").textContent === "Steady traffic"`)
-	page.Click("#redis-gone")
-	page.Wait(`document.getElementById("latest").textContent === "Redis gone"`)
-	queries := browsertest.Eval[[]int](page, `[...document.querySelectorAll("#outcome tr:nth-child(2) td")].map((td) => +td.textContent.replaceAll(",", ""))`)
-	if len(queries) != 2 || queries[0] <= queries[1] {
-		t.Errorf("queries without and with levee: %v", queries)
-	}
-	page.Resize(360, 740)
-	page.Wait(`document.documentElement.scrollWidth <= 360`)
-	if errs := page.Errors(); len(errs) > 0 {
-		t.Errorf("console: %q", errs)
-	}
-	web.Close()
-	page.Wait(`!document.getElementById("banner").hidden && document.getElementById("hot-key").disabled`)
 }

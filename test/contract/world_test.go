@@ -1,4 +1,4 @@
-package levee_test
+package contract_test
 
 import (
 	"fmt"
@@ -8,8 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/embedredis"
 	"github.com/leveecache/levee/internal/fleettest"
-	"github.com/leveecache/levee/internal/testenv"
 	"github.com/leveecache/levee/leveegoredis"
 )
 
@@ -123,7 +123,7 @@ func (w *world) onMiniredis() bool {
 	if w.name != standalone.name && w.name != goRedisStandalone.name {
 		return false
 	}
-	_, standIn := sharedStandalone.Get(w).(*testenv.Miniredis)
+	_, standIn := sharedStandalone.Get(w).(*embedredis.Server)
 	return standIn
 }
 

@@ -1,4 +1,5 @@
-package levee_test
+// Package contract_test holds levee to its guarantees, on every kind of Redis.
+package contract_test
 
 import (
 	"bytes"
@@ -14,11 +15,12 @@ import (
 
 	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/testenv"
+	"github.com/leveecache/levee/test/internal/standin"
 )
 
 var (
 	sites            = fleettest.NewSites()
-	sharedStandalone = testenv.Shared[testenv.Deployment]{Start: testenv.StartRedisOrMiniredis}
+	sharedStandalone = testenv.Shared[testenv.Deployment]{Start: standin.StartRedis}
 	sharedSentinel   = testenv.Shared[*testenv.Sentinel]{Start: func() (*testenv.Sentinel, error) {
 		return testenv.StartSentinel(testenv.RedisOptions{})
 	}}

@@ -1,4 +1,4 @@
-package dashboard_test
+package browser_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/dashboard"
-	"github.com/leveecache/levee/internal/browsertest"
+	"github.com/leveecache/levee/test/internal/browsertest"
 	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/proxy"
 	"github.com/leveecache/levee/internal/testenv"

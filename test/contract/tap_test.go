@@ -1,10 +1,10 @@
-package levee_test
+package contract_test
 
 import (
 	"context"
 	"crypto/sha1"
-	"embed"
 	"fmt"
+	"os"
 	"io"
 	"slices"
 	"strconv"
@@ -30,16 +30,13 @@ const (
 	probeCommand  command = "probe"
 )
 
-//go:embed internal/store/lua/*.lua
-var scriptFiles embed.FS
-
 // scriptCommands has the scripts by their SHA-1.
 var scriptCommands = sync.OnceValue(func() map[string]command {
 	commands := map[string]command{}
 	for _, name := range []command{takeCommand, renewCommand, finishCommand, dropCommand, probeCommand} {
 		sum := sha1.New()
 		for _, file := range []command{"common", name} {
-			source, err := scriptFiles.ReadFile("internal/store/lua/" + string(file) + ".lua")
+			source, err := os.ReadFile("../../internal/store/lua/" + string(file) + ".lua")
 			if err != nil {
 				panic(err)
 			}

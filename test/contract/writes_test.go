@@ -1,4 +1,4 @@
-package levee_test
+package contract_test
 
 import (
 	"context"
