@@ -16,10 +16,10 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/dashboard"
-	"github.com/leveecache/levee/test/internal/browsertest"
 	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/proxy"
 	"github.com/leveecache/levee/internal/testenv"
+	"github.com/leveecache/levee/test/internal/browsertest"
 )
 
 const markup = `<img src=x onerror=alert(1)>`
@@ -128,7 +128,7 @@ func TestPageFollowsAnIncident(t *testing.T) {
 	page.Wait(shows("banner", `not answering.*figures below are from`))
 	page.Wait(shows("reads", `^–$`))
 	page.Screenshot("dashboard-offline")
-	s.serve(newDashboard(t))
+	s.serve(dashboard.New(fleettest.New(t, "memory://", levee.ClientOptions{}).Client()))
 	page.Wait(shows("banner", `Another instance`))
 	page.Wait(shows("status", `Healthy`) + " && " + shows("health", `Redisnot used`) + " && " + shows("caches", `no caches`))
 

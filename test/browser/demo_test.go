@@ -15,7 +15,6 @@ import (
 
 // serveDemo builds the command and runs "levee demo --serve" until stop is called.
 func serveDemo(t *testing.T) (url string, stop func()) {
-	testenv.Program(t, "Chromium", "chromium")
 	binary := filepath.Join(t.TempDir(), "levee")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../../cmd/levee").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
