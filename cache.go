@@ -31,6 +31,7 @@ type Cache[K comparable, V any] struct {
 	shared bool // callers need no copy of a value
 
 	local   *local.Tier[K, *entry[K, V]] // nil if it is off
+	byKey   *local.Tier[K, *entry[K, V]] // local, if == on keys can be trusted
 	bloom   *bloommirror.Mirror          // nil without Bloom.Keys
 	checks  spotChecks
 	written *journal.Ledger // nil without ReplicaLag
@@ -42,6 +43,7 @@ type Cache[K comparable, V any] struct {
 	shards   [64]shard[K, V]
 	queue    *gate.Queue[*flight[K, V]]
 	breaker  *gate.Breaker
+	good     goodKeys[K]
 	loadTime atomic.Int64 // how long the latest loader call took
 
 	callers  spares[caller[K, V]]
@@ -87,8 +89,12 @@ func (c *Cache[K, V]) setUp(s *space) error {
 	if o.Local.MaxBytes > 0 {
 		c.local = local.New[K, *entry[K, V]](o.Local.MaxBytes)
 	}
+	if keys.ByValue() {
+		c.byKey = c.local
+	}
 	for i := range c.shards {
 		c.shards[i].reads, c.shards[i].loads = map[string]*flight[K, V]{}, map[string]*flight[K, V]{}
+		c.shards[i].fallbacks = map[string]map[*waiter[K, V]]struct{}{}
 	}
 	c.breaker = gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, c.logBreaker)
 	c.queue = gate.NewQueue(client.gate, gate.QueueConfig[*flight[K, V]]{

@@ -14,18 +14,21 @@ import (
 	"github.com/leveecache/levee/internal/backend"
 	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/logqueue"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/tasks"
 )
 
-// closeGrace is how long Close waits for loaders to notice their cancellation.
+// closeGrace is how long Close waits for loaders to notice their cancellation,
+// and for the log handler.
 const closeGrace = time.Second
 
 // A Client is one instance: a connection to Redis, and the load slots that its
 // caches share. It is safe for concurrent use.
 type Client struct {
 	opts   ClientOptions
+	logs   *logqueue.Queue // behind opts.Logger
 	clock  mono.Clock
 	store  *store.Store
 	gate   *gate.Gate
@@ -80,7 +83,10 @@ func OpenBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 		}
 		return nil, fmt.Errorf("levee: ClientOptions: %w", err)
 	}
-	c := &Client{opts: opts, clock: mono.NewClock(), alone: b.Conn == nil, faults: b.Faults, tasks: tasks.NewGroup()}
+	logs := logqueue.New(opts.Logger)
+	defer logs.Flush(closeGrace)
+	opts.Logger = logs.Logger()
+	c := &Client{opts: opts, logs: logs, clock: mono.NewClock(), alone: b.Conn == nil, faults: b.Faults, tasks: tasks.NewGroup()}
 	if c.faults == nil {
 		c.faults = &backend.Faults{}
 	}
@@ -119,6 +125,7 @@ func (c *Client) Close() error {
 		closed.Wait()
 		c.tasks.Close(closeGrace)
 		c.store.Close()
+		c.logs.Flush(closeGrace)
 		c.closeErr = errors.Join(errs...)
 	})
 	return c.closeErr
@@ -147,7 +154,7 @@ func (c *Client) inSpace(name string, setUp func(*space) error) error {
 	names, spaces := c.store.Names(name), *c.spaces.Load()
 	if spaces[names.Base] == nil {
 		spaces = maps.Clone(spaces)
-		spaces[names.Base] = newSpace(c, name, names)
+		spaces[names.Base] = newSpace(c, strings.Clone(name), names)
 		c.spaces.Store(&spaces)
 	}
 	return setUp(spaces[names.Base])

@@ -170,8 +170,18 @@ func (f *flight[K, V]) land(sent uint64, sentAt mono.Time, next *steps[K, V]) {
 	case c.client.closed():
 		f.abort()
 		return
+	case l.err == errLoadAgain: //nolint:errorlint // never wrapped
+		now := c.clock.Now()
+		f.end()
+		for w := range f.waiters.All() {
+			f.reboard(w, now, next)
+		}
+		if f.refresh {
+			c.startRefresh(f.shard, f.key, f.id, next)
+		}
+		return
 	case l.err != nil:
-		if f.waiters.Len() == 0 {
+		if f.waiters.Len() == 0 && f.refresh {
 			c.logTrouble("a refresh has failed", l.err)
 		}
 		f.failAll(l.err)

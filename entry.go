@@ -72,6 +72,7 @@ func (f *flight[K, V]) decode(v *store.Value, now mono.Time) (e *entry[K, V], er
 		}
 		c.meters.big.Observe(c.space.keyText(f.id), len(v.Payload), now)
 	}
+	c.good.add(f.key, f.id, e.absent, now)
 	if c.opts.Tags != nil {
 		if err = c.tag(e); err != nil {
 			return nil, err

@@ -12,8 +12,8 @@ var (
 	// ErrNotFound says that the origin has no such row. A loader returns it, and
 	// so does a read.
 	ErrNotFound = errors.New("levee: not found")
-	// ErrInvalidKey says that a key was refused before any I/O, for its length
-	// or by ValidateKey.
+	// ErrInvalidKey says that a key was refused before any I/O, for its length,
+	// for a NaN in it, or by ValidateKey.
 	ErrInvalidKey = errors.New("levee: invalid key")
 	// ErrNotCached says that GetCached found no value that it may serve.
 	ErrNotCached = errors.New("levee: not cached")
@@ -31,6 +31,9 @@ var (
 	errMaxWait   = fmt.Errorf("%w: another caller's load outlasted MaxWait", ErrOverloaded)
 	errCycle     = errors.New("levee: loaders wait for each other in a cycle")
 	errLoaderEnd = errors.New("the loader ended its goroutine")
+	// errLoadAgain ends the load of a key that its call has not settled. It
+	// reaches no caller.
+	errLoadAgain = errors.New("the key is loaded again, in a smaller batch")
 )
 
 // A BatchError names the keys that GetMany could not answer. [errors.Is] finds
@@ -72,6 +75,22 @@ func (e *panicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.ca
 
 // A failure is a read's error that wraps a loader's. If an outer loader passes
 // it on, it is still a failure, even with sql.ErrNoRows somewhere inside.
-type failure struct{ error }
+//
+// Its message is made when it is asked for, since that runs the user's code and
+// a failure can be made under a lock.
+type failure struct {
+	cache      string
+	cause      error
+	overloaded bool
+}
 
-func (f *failure) Unwrap() error { return f.error }
+func (f *failure) Error() string {
+	if f.overloaded {
+		return fmt.Sprintf("%v: cache %q: %v", ErrOverloaded, f.cache, f.cause)
+	}
+	return fmt.Sprintf("levee: cache %q: load: %v", f.cache, f.cause)
+}
+
+func (f *failure) Is(target error) bool { return f.overloaded && target == ErrOverloaded }
+
+func (f *failure) Unwrap() error { return f.cause }

@@ -75,6 +75,11 @@ func (c *Cache[K, V]) fence(id string, soft bool, set *flight[K, V]) {
 	} else if e != nil {
 		c.local.Remove(id)
 	}
+	if !soft {
+		for w := range s.fallbacks[id] {
+			w.fallback.entry = nil
+		}
+	}
 	for _, f := range [...]*flight[K, V]{s.reads[id], s.loads[id]} {
 		if f != nil {
 			f.fence(soft)

@@ -25,8 +25,9 @@ type flight[K comparable, V any] struct {
 	// departed is the tick at which its latest read or load began. What that
 	// finds is new enough for those who arrived before, whatever happens next.
 	departed uint64
-	// written is the tick of the latest write to the key.
-	written uint64
+	// written is the tick of the latest write to the key, and dropped that of the
+	// latest one that was not a MarkStale.
+	written, dropped uint64
 	// budget is what is left of RedisTimeout.
 	budget time.Duration
 	// readTime is how long its latest read took.
@@ -66,9 +67,12 @@ type load[K comparable, V any] struct {
 	outcome[K, V]
 }
 
+// newFlight takes its own copy of the key. A flight, and the entry that it makes,
+// outlive the call that the key came with.
 func (c *Cache[K, V]) newFlight(s *shard[K, V], key K, id string) *flight[K, V] {
 	f := c.flights.get()
-	f.cache, f.shard, f.key, f.id, f.budget = c, s, key, id, c.client.opts.RedisTimeout
+	f.cache, f.shard, f.id, f.budget = c, s, id, c.client.opts.RedisTimeout
+	f.key = c.writer.keys.Own(key, c.space.keyText(id))
 	return f
 }
 
@@ -146,10 +150,8 @@ func (f *flight[K, V]) sound() bool { return f.written < f.departed }
 // wait for it, and later callers get a new one.
 func (f *flight[K, V]) fence(soft bool) {
 	f.written = f.shard.tick()
-	if !soft && f.cache.policy.keepFor() > 0 {
-		for w := range f.waiters.All() {
-			w.fallback.entry = nil
-		}
+	if !soft {
+		f.dropped = f.written
 	}
 	if l := f.load; l != nil {
 		l.bare = false

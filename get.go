@@ -115,10 +115,10 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 // localHit is the only fast path. It returns the local tier's entry, if there
 // is one, and whether that is all that the read needs.
 func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *entry[K, V], hit bool) {
-	if c.local == nil {
+	if c.byKey == nil {
 		return nil, false
 	}
-	if e = c.local.Get(key); e == nil {
+	if e = c.byKey.Get(key); e == nil {
 		return nil, false
 	}
 	now := c.clock.Now()
@@ -151,6 +151,14 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *entry[K, V], h
 	}
 	now := c.clock.Now()
 	loader := c.client.loaderOf(ctx)
+	var scratch keyScratch
+	var id []byte
+	var err error
+	if e == nil && c.local != nil && !c.writer.keys.Unique() { // it may be there under another spelling
+		if id, err = c.identify(scratch[:0], key); err == nil {
+			e = c.local.Use(string(id))
+		}
+	}
 	if e != nil && loader == nil && !e.retired() && c.holds(e) {
 		if served, isStale := c.serveLocal(e, now, want); served {
 			c.count(&c.meters.localHits, key, now)
@@ -160,8 +168,9 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *entry[K, V], h
 			return answer[K, V]{entry: e, source: SourceLocal, stale: isStale}, true
 		}
 	}
-	var scratch keyScratch
-	id, err := c.identify(scratch[:0], key)
+	if id == nil && err == nil {
+		id, err = c.identify(scratch[:0], key)
+	}
 	if err == nil && (loader == nil || c.client.alone) && c.bloomRejects(id, now) {
 		if want&cachedOnly != 0 || !c.checks.allow(now) {
 			c.count(&c.meters.bloomRejections, key, now)

@@ -26,7 +26,8 @@ type row[V any] struct {
 	value    V
 	found    bool
 	answered bool
-	err      error
+	// err is the key's own, or errLoadAgain.
+	err error
 }
 
 // callLoader runs the loader on this goroutine, and commits what it returns.
@@ -43,44 +44,38 @@ func (c *Cache[K, V]) callLoader(flights []*flight[K, V], slot *gate.Slot) {
 	c.breaker.Began(r.ids, began)
 	c.client.beginLoader(&r.loaderCall, began, c.opts.LoadTimeout)
 	defer r.finish() // even if the loader ends the goroutine
-	if err := r.call(0, len(flights)); err != nil {
-		r.isolate(0, len(flights), err)
-	}
+	r.load()
 }
 
-// call loads the flights from first up to end in one call of a loader.
-func (r *run[K, V]) call(first, end int) (err error) {
+// call makes one call of a loader, and fills in the rows unless it fails.
+func (r *run[K, V]) call(flights []*flight[K, V], rows []row[V]) (err error) {
 	c := r.cache
 	defer catch(&err) // of the Observer
-	ctx, observed := c.observeLoad(&r.loaderCall, r.flights[first:end])
+	ctx, observed := c.observeLoad(&r.loaderCall, flights)
 	err = errLoaderEnd
 	defer func() { observed(err) }()
 	defer catch(&err) // of the loader
 
-	if end-first == 1 && c.opts.Load != nil {
-		value, err := c.opts.Load(ctx, r.flights[first].key)
+	if len(flights) == 1 && c.opts.Load != nil {
+		value, err := c.opts.Load(ctx, flights[0].key)
 		if err != nil && !c.isNotFound(err) {
 			return err
 		}
-		r.rows[first] = row[V]{value: value, found: err == nil, answered: true}
-	} else {
-		keys := make([]K, end-first)
-		for i := range keys {
-			keys[i] = r.flights[first+i].key
-		}
-		values, err := c.opts.LoadMany(ctx, keys)
-		if err != nil {
-			return err
-		}
-		for i := first; i < end; i++ {
-			value, found := values[r.flights[i].key]
-			r.rows[i] = row[V]{value: value, found: found, answered: true}
-		}
+		rows[0] = row[V]{value: value, found: err == nil, answered: true}
+		return nil
 	}
-	if r.Err() == nil {
-		c.breaker.Succeeded(r.ids[first:end])
+	keys := make([]K, len(flights))
+	for i, f := range flights {
+		keys[i] = f.key
 	}
-	return nil
+	values, err := c.opts.LoadMany(ctx, keys)
+	if errors.Is(err, ErrNotFound) { // callers must not take it for absence
+		return fmt.Errorf("LoadMany must leave absent keys out, but failed with: %s", err.Error())
+	}
+	if err == nil {
+		c.match(flights, values, rows)
+	}
+	return err
 }
 
 func (c *Cache[K, V]) isNotFound(err error) bool {
@@ -88,46 +83,6 @@ func (c *Cache[K, V]) isNotFound(err error) bool {
 		return false
 	}
 	return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows) || c.opts.IsNotFound != nil && c.opts.IsNotFound(err)
-}
-
-// isolate halves a merged call that has failed, so that one bad key does not
-// fail those it happened to travel with. If both halves fail too, the fault is
-// likely the origin's, and more calls would only add to it.
-func (r *run[K, V]) isolate(first, end int, err error) {
-	if end-first == 1 || r.cache.breaker.Open() || r.Err() != nil {
-		r.reject(first, end, err)
-		return
-	}
-	middle := (first + end) / 2
-	left, right := r.retry(first, middle), r.retry(middle, end)
-	switch {
-	case left != nil && right != nil:
-		r.reject(first, middle, left)
-		r.reject(middle, end, right)
-	case left != nil:
-		r.isolate(first, middle, left)
-	case right != nil:
-		r.isolate(middle, end, right)
-	}
-}
-
-func (r *run[K, V]) retry(first, end int) error {
-	if err := r.slot.Pace(r); err != nil {
-		return err
-	}
-	return r.call(first, end)
-}
-
-func (r *run[K, V]) reject(first, end int, err error) {
-	if errors.Is(err, ErrNotFound) { // from LoadMany, and callers must not take it for absence
-		err = fmt.Errorf("LoadMany must leave absent keys out, but failed with: %s", err.Error())
-	}
-	for i := first; i < end; i++ {
-		r.rows[i] = row[V]{err: err, answered: true}
-	}
-	if r.Err() == nil { // else it is abandon that reports
-		r.cache.breaker.Failed(r.ids[first:end], err)
-	}
 }
 
 // finish ends a run whose loader has returned.
@@ -146,7 +101,9 @@ func (r *run[K, V]) finish() {
 		switch row := &r.rows[i]; {
 		case !row.answered:
 			f.load.err = c.loadError(errLoaderEnd)
-			c.breaker.Failed(r.ids[i:i+1], errLoaderEnd)
+			r.failedUnchecked(r.ids[i:i+1], errLoaderEnd)
+		case row.err == errLoadAgain: //nolint:errorlint // never wrapped
+			f.load.err, f.load.release = errLoadAgain, store.Untried
 		case row.err != nil:
 			f.load.err = c.loadError(row.err)
 		default:
@@ -167,7 +124,7 @@ func (r *run[K, V]) abandon() {
 		err, outcome := ErrClosed, store.Untried
 		if !c.client.closed() {
 			cause := fmt.Errorf("no answer within LoadTimeout: %w", context.DeadlineExceeded)
-			c.breaker.Failed(r.ids, cause)
+			r.failedUnchecked(r.ids, cause)
 			err, outcome = c.loadError(cause), store.TimedOut
 		}
 		for _, f := range r.flights {
@@ -178,5 +135,5 @@ func (r *run[K, V]) abandon() {
 }
 
 func (c *Cache[K, V]) loadError(err error) error {
-	return &failure{fmt.Errorf("levee: cache %q: load: %w", c.space.name, err)}
+	return &failure{cache: c.space.name, cause: err}
 }

@@ -1,7 +1,6 @@
 package levee
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -15,13 +14,13 @@ import (
 
 // A loaderCall is a running loader, and its context.
 type loaderCall struct {
-	context.Context // has no deadline of its own, and so no timer
-	cancel          context.CancelCauseFunc
-	client          *Client
-	slot            *gate.Slot
-	ids             []string // that it loads
-	leases          []store.Lease
-	run             interface{ abandon() }
+	// ctx is made when the loader first asks for it, since it costs a timer.
+	ctx    atomic.Pointer[cancelable]
+	client *Client
+	slot   *gate.Slot
+	ids    []string // that it loads
+	leases []store.Lease
+	run    interface{ abandon() }
 
 	place                    list.Node[*loaderCall]
 	began, deadline, renewAt mono.Time
@@ -37,22 +36,43 @@ func (l *loaderCall) Deadline() (time.Time, bool) {
 	return l.client.clock.Time(l.deadline), true
 }
 
+// Done is closed at LoadTimeout, at Close, and when the loader has returned.
+func (l *loaderCall) Done() <-chan struct{} { return l.context().Done() }
+
 // Err is DeadlineExceeded after LoadTimeout.
-func (l *loaderCall) Err() error {
-	err := l.Context.Err()
-	if err != nil && context.Cause(l.Context) == context.DeadlineExceeded { //nolint:errorlint // set by oversee
-		return context.DeadlineExceeded
-	}
-	return err
-}
+func (l *loaderCall) Err() error { return l.context().Err() }
 
 // Value finds the call by its client.
 func (l *loaderCall) Value(key any) any {
 	if key == l.client {
 		return l
 	}
-	return l.Context.Value(key)
+	return l.context().Value(key)
 }
+
+type cancelable struct {
+	context.Context
+	cancel context.CancelFunc
+}
+
+func (l *loaderCall) context() context.Context {
+	if made := l.ctx.Load(); made != nil {
+		return made.Context
+	}
+	var made cancelable
+	if deadline, ok := l.Deadline(); ok {
+		made.Context, made.cancel = context.WithDeadline(l.client.ctx, deadline)
+	} else {
+		made.Context, made.cancel = context.WithCancel(l.client.ctx)
+	}
+	if !l.ctx.CompareAndSwap(nil, &made) || l.ended.Load() {
+		made.cancel()
+	}
+	return l.ctx.Load().Context
+}
+
+// expired reports whether the overseer has given up on the call, or is about to.
+func (l *loaderCall) expired() bool { return l.client.closed() || l.client.clock.Now() >= l.deadline }
 
 // An overseer renews the leases of a client's running loaders, and abandons
 // those that are out of time.
@@ -66,7 +86,6 @@ type overseer struct {
 }
 
 func (c *Client) beginLoader(l *loaderCall, now mono.Time, timeout time.Duration) {
-	l.Context, l.cancel = context.WithCancelCause(context.Background())
 	l.client, l.place.Value = c, l
 	l.began, l.deadline, l.renewAt = now, now.Add(timeout), now.Add(store.RenewEvery)
 	o := &c.overseer
@@ -89,7 +108,9 @@ func (c *Client) endLoader(l *loaderCall) (inTime bool) {
 	o.mu.Lock()
 	inTime = l.place.Remove()
 	o.mu.Unlock()
-	l.cancel(nil)
+	if made := l.ctx.Load(); made != nil && inTime { // else its own timer ends it, with the right error
+		made.cancel()
+	}
 	return inTime
 }
 
@@ -99,9 +120,8 @@ func (c *Client) oversee() {
 	o.mu.Lock()
 	now := o.alarm.Rang()
 	for l := range o.calls.All() {
-		if cause := context.Cause(c.ctx); cause != nil || now >= l.deadline {
+		if c.closed() || now >= l.deadline {
 			l.place.Remove()
-			l.cancel(cmp.Or(cause, context.DeadlineExceeded))
 			c.tasks.Go(l.run.abandon)
 			continue
 		}

@@ -2,7 +2,6 @@ package levee
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/leveecache/levee/internal/gate"
 	"github.com/leveecache/levee/internal/mono"
@@ -15,9 +14,9 @@ func (f *flight[K, V]) enqueue(now mono.Time, next *steps[K, V]) {
 	verdict := c.breaker.Admit(f.id, now)
 	switch {
 	case c.client.faults.Overload.Load():
-		f.refuse(gate.ErrQueueFull)
+		f.refuse(gate.ErrQueueFull, true)
 	case verdict.Err != nil:
-		f.refuse(verdict.Err)
+		f.refuse(verdict.Err, !verdict.BackedOff)
 	case verdict.Wait > 0:
 		f.pause(verdict.Wait)
 	default:
@@ -27,16 +26,9 @@ func (f *flight[K, V]) enqueue(now mono.Time, next *steps[K, V]) {
 }
 
 // refuse ends a flight that is kept from the origin.
-func (f *flight[K, V]) refuse(cause error) {
-	c := f.cache
-	c.meters.refused.Add(1)
-	for _, overload := range [...]error{gate.ErrQueueFull, gate.ErrQueueTimeout, gate.ErrOpen, gate.ErrStuck} {
-		if errors.Is(cause, overload) {
-			f.failAll(&failure{fmt.Errorf("%w: cache %q: %w", ErrOverloaded, c.space.name, cause)})
-			return
-		}
-	}
-	f.failAll(c.loadError(cause)) // the key is resting, and this is its latest error
+func (f *flight[K, V]) refuse(cause error, overloaded bool) {
+	f.cache.meters.refused.Add(1)
+	f.failAll(&failure{cache: f.cache.space.name, cause: cause, overloaded: overloaded})
 }
 
 // shed ends flights for which the queue had no slot.
@@ -55,7 +47,7 @@ func (c *Cache[K, V]) shed(flights []*flight[K, V], cause error) {
 					f.reboard(w, now, &next)
 				}
 			}
-			f.refuse(cause)
+			f.refuse(cause, true)
 		}
 		f.shard.Unlock()
 	}

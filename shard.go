@@ -13,10 +13,13 @@ import (
 type shard[K comparable, V any] struct {
 	sync.Mutex
 	reads, loads map[string]*flight[K, V]
+	// fallbacks are the waiters that hold an old value. A write has to reach them
+	// all, also those whose flight an earlier write has taken out of the maps.
+	fallbacks map[string]map[*waiter[K, V]]struct{}
 	// ticks orders arrivals, writes and the departures of flights. A clock could
 	// not, since it can read the same twice.
 	ticks uint64
-	_     [32]byte // fills the cache line
+	_     [24]byte // fills the cache line
 }
 
 func (s *shard[K, V]) tick() uint64 {
@@ -59,7 +62,8 @@ func (c *Cache[K, V]) boardRead(s *shard[K, V], w *waiter[K, V], next *steps[K, 
 	if f != nil && budget < f.budget/2 {
 		// That one could take longer than this waiter has left. It is replaced, so
 		// it will hear of no more writes, and must assume one.
-		f.written, f = s.tick(), nil
+		f.fence(false)
+		f = nil
 	}
 	if f == nil {
 		f = c.newFlight(s, w.key, w.id)
@@ -76,11 +80,15 @@ func (c *Cache[K, V]) refresh(key K, id string) {
 	var next steps[K, V]
 	s := c.shardOf(id)
 	s.Lock()
+	c.startRefresh(s, key, id, &next)
+	s.Unlock()
+	c.take(&next)
+}
+
+func (c *Cache[K, V]) startRefresh(s *shard[K, V], key K, id string, next *steps[K, V]) {
 	if s.reads[id] == nil && s.loads[id] == nil {
 		f := c.newFlight(s, key, id)
 		f.refresh, s.reads[id] = true, f
-		f.depart(&next)
+		f.depart(next)
 	}
-	s.Unlock()
-	c.take(&next)
 }

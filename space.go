@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -137,7 +138,7 @@ func (s *space) invalidateTags(tags []string) error {
 	s.writes.Add(uint64(len(tags)))
 	names := make([]string, len(tags))
 	for i, tag := range tags {
-		names[i] = tagName(tag)
+		names[i] = strings.Clone(tagName(tag)) // they are kept, and the caller may reuse its bytes
 	}
 	var cause error
 	for names := range slices.Chunk(names, window) {

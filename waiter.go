@@ -161,6 +161,12 @@ func (c *Cache[K, V]) withdraw(w *waiter[K, V], err error) {
 
 // settle answers a waiter, which its caller may reuse at once.
 func (w *waiter[K, V]) settle(a answer[K, V]) {
+	if w.fallback.stale {
+		held := w.flight.shard.fallbacks
+		if delete(held[w.id], w); len(held[w.id]) == 0 {
+			delete(held, w.id)
+		}
+	}
 	w.leave()
 	for _, t := range w.timers {
 		t.Stop()
@@ -206,6 +212,14 @@ func (c *Cache[K, V]) limitWait(w *waiter[K, V]) {
 
 // setFallback gives a waiter an old value, and applies SoftTimeout.
 func (c *Cache[K, V]) setFallback(w *waiter[K, V], e *entry[K, V], source Source) {
+	f := w.flight
+	if f.dropped > f.departed && source == SourceRedis {
+		return // it was invalidated while it was being read
+	}
+	if f.shard.fallbacks[w.id] == nil {
+		f.shard.fallbacks[w.id] = map[*waiter[K, V]]struct{}{}
+	}
+	f.shard.fallbacks[w.id][w] = struct{}{}
 	if w.fallback.entry == nil && c.opts.SoftTimeout != Forever {
 		c.after(w, c.opts.SoftTimeout, func() {
 			if c.hasFallback(w) {

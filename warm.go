@@ -116,7 +116,7 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], opts W
 		if streamErr = err; err != nil || ctx.Err() != nil {
 			break
 		}
-		batch = append(batch, key)
+		batch = append(batch, c.writer.keys.Own(key, "")) // the stream may reuse its bytes
 		if w.result.Keys+len(batch) == opts.MaxKeys {
 			break
 		}

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -19,15 +18,22 @@ const (
 	// forgetAfter is how long a failure is held against a key.
 	forgetAfter = 30 * time.Second
 
-	// The breaker opens after tripCalls failures in a row that concern at least
-	// tripKeys keys. Fewer keys are held back well enough by their own rests.
+	// After tripCalls failures in a row that concern at least tripKeys keys, the
+	// origin is checked, and the breaker opens if that fails too. Fewer keys are
+	// held back well enough by their own rests.
 	tripCalls = 16
 	tripKeys  = 5
+	// With no key to check it by, only a longer run of failures speaks against
+	// the origin. One of blindCalls is unlikely even if 95% of the keys are bad.
+	blindCalls = 100
+	blindTime  = 750 * time.Millisecond
 
 	// While it is open, keys that have failed and keys that have not are probed
-	// apart, so that bad keys cannot use up the chance of a good one.
+	// apart, so that bad keys cannot use up the chance of a good one. With the
+	// checks, that is four calls a second.
 	probeCleanEvery   = 500 * time.Millisecond
 	probeSuspectEvery = time.Second
+	checkEvery        = time.Second
 	// probeWait is how long other clean keys wait to hear how a probe went.
 	probeWait = 200 * time.Millisecond
 
@@ -50,17 +56,41 @@ type Breaker struct {
 	burst    time.Duration // how far a key may run ahead of that
 	onChange func(cause error)
 
-	open     atomic.Bool
-	troubled atomic.Bool // a load has failed, so there may be something to forgive
+	open      atomic.Bool
+	troubled  atomic.Bool // a load has failed, so there may be something to forgive
+	successes atomic.Uint64
 
-	mu         sync.Mutex
-	keys       map[string]history
-	pruneAt    int
-	streak     int
-	streakKeys []string
-	cause      error
-	// The times of the next probes, and until when the latest is waited for.
-	cleanAt, suspectAt, probingUntil mono.Time
+	mu      sync.Mutex
+	keys    map[string]history
+	pruneAt int
+	streak  streak
+	// The times of the next probes and check, and until when the latest probe is
+	// waited for.
+	cleanAt, suspectAt, checkAt, probingUntil mono.Time
+}
+
+// A streak is the calls that have failed since the last success.
+type streak struct {
+	calls, checkAfter int
+	since             mono.Time
+	keys              []string // the first tripKeys of them
+	latest            *failedCall
+	// common is what calls for different keys have all failed with, if anything.
+	common error
+}
+
+type failedCall struct {
+	keys []string
+	err  error
+	at   mono.Time
+}
+
+// cause returns an error that stands for err, and quotes no key.
+func (s *streak) cause(err error) error {
+	if s.common != nil {
+		return s.common
+	}
+	return withheld{err}
 }
 
 type history struct {
@@ -70,9 +100,8 @@ type history struct {
 }
 
 type failure struct {
-	err      error
+	*failedCall
 	count    int // of the key alone, in a row
-	at       mono.Time
 	maxBatch int
 }
 
@@ -90,8 +119,10 @@ func NewBreaker(clock mono.Clock, keyRate float64, onChange func(cause error)) *
 
 // A Verdict lets a load go ahead unless Err or Wait is set.
 type Verdict struct {
-	Err  error
-	Wait time.Duration // before asking again
+	Err error
+	// BackedOff says that Err is the latest of the key's own.
+	BackedOff bool
+	Wait      time.Duration // before asking again
 	// Probe says that the load goes ahead although the Breaker is open.
 	Probe bool
 	// MaxBatch, unless zero, keeps a suspect key out of large batches.
@@ -114,7 +145,7 @@ func (b *Breaker) Admit(key string, now mono.Time) (v Verdict) {
 	case h.abandoned >= maxCalls:
 		v.Err = ErrStuck
 	case suspect && h.count > 1 && now < h.at.Add(min(firstRest<<min(h.count-2, 8), longestRest)):
-		v.Err = h.err
+		v.Err, v.BackedOff = h.err, true
 	case h.running >= maxCalls:
 		v.Wait = askAgain
 	case h.paidUntil.Sub(now) > b.burst:
@@ -127,7 +158,7 @@ func (b *Breaker) Admit(key string, now mono.Time) (v Verdict) {
 	case !suspect && now < b.probingUntil:
 		v.Wait = askAgain
 	default:
-		v.Err = fmt.Errorf("%w: %w", ErrOpen, b.cause)
+		v.Err = openError{b.streak.cause(b.streak.latest.err)}
 	}
 	return v
 }
@@ -180,17 +211,31 @@ func (b *Breaker) Returned(keys []string, abandoned bool) {
 
 // Succeeded records that the keys were loaded.
 func (b *Breaker) Succeeded(keys []string) {
+	b.successes.Add(1)
 	if !b.troubled.Load() {
 		return
 	}
 	b.mu.Lock()
 	b.forgive(keys)
-	b.streak, b.streakKeys = 0, nil
+	b.streak = streak{}
 	closed := b.open.Swap(false)
 	b.mu.Unlock()
 	if closed {
 		b.onChange(nil)
 	}
+}
+
+// Successes counts the calls that have succeeded.
+func (b *Breaker) Successes() uint64 { return b.successes.Load() }
+
+// Isolate makes the next load of a key a call of its own.
+func (b *Breaker) Isolate(key string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.troubled.Store(true)
+	h := b.keys[key]
+	h.failure = &failure{failedCall: &failedCall{at: b.clock.Now()}, maxBatch: 1}
+	b.keys[key] = h
 }
 
 // Written records that a key's row has changed, and so may load now.
@@ -212,13 +257,44 @@ func (b *Breaker) forgive(keys []string) {
 }
 
 // Failed records that one call failed for the keys. If there were several, none
-// is to blame yet, but each goes into a smaller batch the next time.
-func (b *Breaker) Failed(keys []string, err error) {
+// is to blame yet, but each goes into a batch of half the size the next time.
+//
+// It reports whether it is time to check the origin, by loading a key that is
+// known to be good. A check that does not succeed ends in CheckFailed.
+func (b *Breaker) Failed(keys []string, err error) (check bool) {
+	previous, check := b.record(keys, err)
+	if previous == nil || len(keys) > 1 || slices.Contains(previous.keys, keys[0]) {
+		return check
+	}
+	if common := commonCause(err, previous.err); common != nil { // users' code, so not under the lock
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.streak.calls > 0 {
+			b.streak.common = common
+		}
+	}
+	return check
+}
+
+// Cause returns what the callers of a call that failed for several keys may be
+// told of its error.
+func (b *Breaker) Cause(err error) error {
 	b.mu.Lock()
-	now := b.clock.Now()
+	defer b.mu.Unlock()
+	return b.streak.cause(err)
+}
+
+func (b *Breaker) record(keys []string, err error) (previous *failedCall, check bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s, now := &b.streak, b.clock.Now()
+	if s.calls++; s.calls == 1 {
+		s.since, s.checkAfter = now, tripCalls
+	}
 	b.troubled.Store(true)
+	previous, s.latest = s.latest, &failedCall{keys: keys, err: err, at: now}
 	b.update(keys, func(h *history) {
-		next := &failure{err: err, at: now, maxBatch: max(1, len(keys)/2)}
+		next := &failure{failedCall: s.latest, maxBatch: (len(keys) + 1) / 2}
 		if h.failure != nil && now < h.at.Add(forgetAfter) {
 			next.count = h.count
 		} else {
@@ -229,18 +305,38 @@ func (b *Breaker) Failed(keys []string, err error) {
 		}
 		h.failure = next
 	})
-	b.streak, b.cause = b.streak+1, err
 	for _, key := range keys {
-		if len(b.streakKeys) < tripKeys && !slices.Contains(b.streakKeys, key) {
-			b.streakKeys = append(b.streakKeys, key)
+		if len(s.keys) < tripKeys && !slices.Contains(s.keys, key) {
+			s.keys = append(s.keys, key)
 		}
 	}
-	opened := b.streak >= tripCalls && len(b.streakKeys) == tripKeys && !b.open.Swap(true)
-	if opened {
-		b.cleanAt, b.suspectAt = now, now.Add(probeSuspectEvery)
+	return previous, b.claimCheck(now)
+}
+
+func (b *Breaker) claimCheck(now mono.Time) bool {
+	s := &b.streak
+	if len(s.keys) < tripKeys || b.open.Load() && now < b.checkAt || !b.open.Load() && s.calls < s.checkAfter {
+		return false
+	}
+	s.checkAfter, b.checkAt = s.calls+tripCalls, now.Add(checkEvery)
+	return true
+}
+
+// CheckFailed ends a check in which no call succeeded, and opens the Breaker if
+// enough have failed. A check is blind if no key was known to be good.
+func (b *Breaker) CheckFailed(blind bool) {
+	b.mu.Lock()
+	s, now := &b.streak, b.clock.Now()
+	tripped := s.calls >= tripCalls && len(s.keys) == tripKeys
+	if tripped && blind && s.calls < blindCalls && now.Sub(s.since) < blindTime {
+		tripped, s.checkAfter = false, s.calls+1
+	}
+	var cause error
+	if tripped && !b.open.Swap(true) {
+		b.cleanAt, b.suspectAt, cause = now, now.Add(probeSuspectEvery), s.latest.err
 	}
 	b.mu.Unlock()
-	if opened {
-		b.onChange(err)
+	if cause != nil {
+		b.onChange(cause)
 	}
 }

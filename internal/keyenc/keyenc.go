@@ -1,14 +1,16 @@
 // Package keyenc gives each cache key its text, the part of a Redis key that
-// follows the cache's name. Distinct keys get distinct texts.
+// follows the cache's name. Keys that mean the same get one text, and others get
+// distinct texts.
 //
 // A string, the text of a TextMarshaler and the result of a custom function are
-// used as they are. An integer is decimal, and a bool is true or false. A struct
-// or an array is its parts in order, joined by ':', with '%' and ':' inside a
-// part written as %25 and %3A.
+// used as they are. An integer is decimal, a bool is true or false, and an id of
+// a database driver is what the database prints. A struct or an array is its
+// parts in order, joined by ':', with '%' and ':' inside a part written as %25
+// and %3A.
 package keyenc
 
 import (
-	"encoding"
+	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -18,14 +20,18 @@ import (
 // MaxBytes is the longest text of a key.
 const MaxBytes = 1024
 
-var errTooLong = fmt.Errorf("key is longer than %d bytes", MaxBytes)
+var (
+	errTooLong  = fmt.Errorf("key is longer than %d bytes", MaxBytes)
+	errNotEqual = errors.New("key is not equal to itself: it holds NaN, or a slice, map or function in an interface")
+)
 
 // Encoder writes keys of one type. It is safe for concurrent use.
 type Encoder[K comparable] struct {
 	custom func(K) string
 	parts  []part
-	// joined is set for a struct or an array, whose parts are escaped.
+	// joined is set for a struct or an array of several texts, which are escaped.
 	joined bool
+	layout
 }
 
 // New returns an encoder that uses custom, or derives the text from K if custom
@@ -37,85 +43,90 @@ func New[K comparable](custom func(K) string) (*Encoder[K], error) {
 		return nil, fmt.Errorf("key type %v cannot be compared by value: use a string, an integer or a struct of those", t)
 	default:
 	}
+	e := &Encoder[K]{custom: custom, layout: layoutOf(t)}
 	if custom != nil {
-		return &Encoder[K]{custom: custom}, nil
+		return e, nil
 	}
-	parts, err := partsOf(t, 0, t.String())
-	if err != nil {
+	_, single := singlePart(t, 0)
+	var err error
+	e.joined = !single
+	if e.parts, err = partsOf(t, 0, t.String()); err != nil {
 		return nil, err
 	}
-	joined := (t.Kind() == reflect.Struct || t.Kind() == reflect.Array) && !usesText(t)
-	return &Encoder[K]{parts: parts, joined: joined}, nil
+	return e, nil
 }
+
+// ByValue reports whether keys that are == always have the same text. They may
+// not if they point to memory, which can change.
+func (e *Encoder[K]) ByValue() bool { return !e.indirect }
+
+// Unique reports whether keys have the same text only if they are ==.
+func (e *Encoder[K]) Unique() bool { return e.custom == nil && !e.indirect && len(e.times) == 0 }
 
 // Append appends the text of k to dst. On an error it returns dst as it was.
 func (e *Encoder[K]) Append(dst []byte, k K) ([]byte, error) {
-	if text, ok, err := e.whole(k); ok {
-		return append(dst, text...), err
+	if len(e.floats) > 0 || e.indirect {
+		if !e.equalsItself(k) {
+			return dst, errNotEqual
+		}
+		e.dropSignOfZero(unsafe.Pointer(&k))
+	}
+	if e.custom != nil {
+		return withinLimit(dst, appendText(dst, e.custom(k), false))
 	}
 	out := dst
-	for i := range e.parts {
-		p := &e.parts[i]
+	for i := 0; i < len(e.parts) && len(out)-len(dst) <= MaxBytes; i++ {
 		if i > 0 {
 			out = append(out, ':')
 		}
-		// The offset and the kind come from reflection on K. Reading through
-		// them, unlike through a reflect.Value, keeps k on the stack.
-		at := unsafe.Add(unsafe.Pointer(&k), p.offset)
-		switch p.kind {
-		case signed:
-			out = strconv.AppendInt(out, readInt(at, p.size), 10)
-		case unsigned:
-			out = strconv.AppendUint(out, readUint(at, p.size), 10)
-		case boolean:
-			out = strconv.AppendBool(out, *(*bool)(at))
-		case plainText:
-			out = e.appendText(out, *(*string)(at))
-		case marshaledText:
-			text, err := marshalText(k, p)
-			if err != nil {
-				return dst, err
-			}
-			out = e.appendText(out, text)
-		}
-		if len(out)-len(dst) > MaxBytes {
-			return dst, errTooLong
+		var err error
+		if out, err = e.appendPart(out, &k, &e.parts[i]); err != nil {
+			return dst, err
 		}
 	}
-	return out, nil
+	return withinLimit(dst, out)
 }
 
-// String returns the text of k.
-func (e *Encoder[K]) String(k K) (string, error) {
-	if text, ok, err := e.whole(k); ok {
-		return text, err
+func withinLimit(before, after []byte) ([]byte, error) {
+	if len(after)-len(before) > MaxBytes {
+		return before, errTooLong
 	}
-	var buf [128]byte
-	text, err := e.Append(buf[:0], k)
-	return string(text), err
+	return after, nil
 }
 
-// whole returns the text of a key that has it as one string already.
-func (e *Encoder[K]) whole(k K) (text string, ok bool, err error) {
-	switch {
-	case e.custom != nil:
-		text = e.custom(k)
-	case !e.joined && e.parts[0].kind == plainText:
-		text = *(*string)(unsafe.Pointer(&k))
-	default:
-		return "", false, nil
+func (e *Encoder[K]) appendPart(dst []byte, k *K, p *part) ([]byte, error) {
+	// The offset and the kind come from reflection on K. Reading through them,
+	// unlike through a reflect.Value, keeps k on the stack.
+	at, start := unsafe.Add(unsafe.Pointer(k), p.offset), len(dst)
+	switch p.kind {
+	case signed:
+		dst = strconv.AppendInt(dst, readInt(at, p.size), 10)
+	case unsigned:
+		dst = strconv.AppendUint(dst, readUint(at, p.size), 10)
+	case boolean:
+		dst = strconv.AppendBool(dst, *(*bool)(at))
+	case plainText:
+		dst = appendText(dst, *(*string)(at), e.joined)
+	case binaryID:
+		dst = appendBinaryID(dst, unsafe.Slice((*byte)(at), p.size))
+	case marshaledText, marshaledJSON:
+		text, err := marshal(*k, p)
+		if err != nil {
+			return dst, err
+		}
+		dst = appendText(dst, text, e.joined)
 	}
-	if len(text) > MaxBytes {
-		return "", true, errTooLong
+	if p.nullable {
+		dst = markNull(dst, start, *(*bool)(unsafe.Add(unsafe.Pointer(k), p.validOffset)))
 	}
-	return text, true, nil
+	return dst, nil
 }
 
-func (e *Encoder[K]) appendText(dst []byte, text string) []byte {
+func appendText(dst []byte, text string, escape bool) []byte {
 	// One byte past the limit is enough to have the key refused.
 	text = text[:min(len(text), MaxBytes+1)]
 	done := 0
-	for i := 0; e.joined && i < len(text); i++ {
+	for i := 0; escape && i < len(text); i++ {
 		switch text[i] {
 		case '%':
 			dst, done = append(append(dst, text[done:i]...), "%25"...), i+1
@@ -124,19 +135,6 @@ func (e *Encoder[K]) appendText(dst []byte, text string) []byte {
 		}
 	}
 	return append(dst, text[done:]...)
-}
-
-// marshalText takes its own copy of the key, so that only this path moves one
-// to the heap.
-//
-//go:noinline
-func marshalText[K any](k K, p *part) (string, error) {
-	at := unsafe.Add(unsafe.Pointer(&k), p.offset)
-	text, err := reflect.NewAt(p.typ, at).Interface().(encoding.TextMarshaler).MarshalText()
-	if err != nil {
-		return "", fmt.Errorf("MarshalText of %v: %w", p.typ, err)
-	}
-	return string(text), nil
 }
 
 func readUint(at unsafe.Pointer, size uintptr) uint64 {

@@ -1,7 +1,9 @@
 package keyenc
 
 import (
+	"database/sql"
 	"errors"
+	"fmt"
 	"math"
 	"net/netip"
 	"net/url"
@@ -10,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/uuid"
 	"pgregory.net/rapid"
 )
 
@@ -33,9 +34,6 @@ func hasForm[K comparable](t *testing.T, k K, want string) {
 	e := mustNew[K](t, nil)
 	if got, err := e.Append([]byte("p:"), k); err != nil || string(got) != "p:"+want {
 		t.Errorf("Append(%#v) = %q, %v; want %q", k, got, err, "p:"+want)
-	}
-	if got, err := e.String(k); err != nil || got != want {
-		t.Errorf("String(%#v) = %q, %v; want %q", k, got, err, want)
 	}
 }
 
@@ -70,7 +68,6 @@ func TestTextForm(t *testing.T) {
 	hasForm(t, code{7}, "c:7")
 	hasForm(t, netip.MustParseAddr("::1"), "::1")
 	hasForm(t, time.Unix(0, 0).UTC(), "1970-01-01T00:00:00Z")
-	hasForm(t, uuid.Max, "ffffffff-ffff-ffff-ffff-ffffffffffff")
 	hasForm(t, tenantKey{"a:b%3A", 42}, "a%3Ab%253A:42")
 	hasForm(t, struct{ S string }{":"}, "%3A")
 	hasForm(t, struct{}{}, "")
@@ -92,6 +89,63 @@ func TestPromotedMarshalTextDoesNotHideFields(t *testing.T) {
 	hasForm(t, struct{ sibling }{sibling{netip.MustParseAddr("::1"), 80}}, "%3A%3A1:80")
 	hasForm(t, struct{ level }{3}, "3")
 	hasForm(t, struct{ netip.Addr }{netip.MustParseAddr("::1")}, "::1")
+}
+
+type (
+	// day means a date, which depends on the zone.
+	day struct{ time.Time }
+	// stamp means an instant, in a form of its own.
+	stamp struct{ at time.Time }
+)
+
+func (d day) MarshalText() ([]byte, error) { return d.AppendFormat(nil, time.DateOnly), nil }
+func (s stamp) MarshalText() ([]byte, error) {
+	return s.at.AppendFormat(nil, "2006-01-02T15:04:05.000Z07:00"), nil
+}
+
+func TestAnInstantHasOneTextInEveryZone(t *testing.T) {
+	utc := time.Date(2030, 5, 1, 20, 0, 0, 0, time.UTC)
+	for _, at := range []time.Time{utc, utc.In(time.FixedZone("JST", 9*3600))} {
+		hasForm(t, at, "2030-05-01T20:00:00Z")
+		hasForm(t, struct{ time.Time }{at}, "2030-05-01T20:00:00Z")
+		hasForm(t, sql.NullTime{Time: at, Valid: true}, "2030-05-01T20:00:00Z")
+		hasForm(t, stamp{at}, "2030-05-01T20:00:00.000Z")
+		hasForm(t, struct {
+			ID int
+			At time.Time
+		}{7, at}, "7:2030-05-01T20%3A00%3A00Z")
+		hasForm(t, day{at}, at.Format(time.DateOnly))
+	}
+}
+
+func TestZeroHasOneText(t *testing.T) {
+	type point struct {
+		X float32
+		Y [1]float64
+		Z complex128
+	}
+	minus := math.Copysign(0, -1)
+	e := mustNew(t, func(p point) string { return fmt.Sprint(p) })
+	if got, err := e.Append(nil, point{float32(minus), [1]float64{minus}, complex(-1, minus)}); string(got) != "{0 [0] (-1+0i)}" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestNullDiffersFromEveryValue(t *testing.T) {
+	type named sql.NullInt64
+	type coupon struct {
+		UserID int
+		Valid  bool
+	}
+	hasForm(t, named{42, true}, "42")
+	hasForm(t, named{}, `\N0`)
+	hasForm(t, sql.Null[string]{V: "a:b", Valid: true}, "a:b")
+	hasForm(t, sql.NullString{Valid: true}, "")
+	hasForm(t, sql.NullString{}, `\N`)
+	hasForm(t, sql.NullString{String: `\N`, Valid: true}, `\\N`)
+	hasForm(t, [2]sql.NullString{{String: ":", Valid: true}}, `%3A:\N`)
+	hasForm(t, sql.Null[named]{V: named{1, true}}, "1:false")
+	hasForm(t, coupon{42, true}, "42:true")
 }
 
 func TestCustomTextIsUsedAsItIs(t *testing.T) {
@@ -126,10 +180,8 @@ func TestNewRefusesWhatItCannotDerive(t *testing.T) {
 func fails[K comparable](t *testing.T, custom func(K) string, k K, want error) {
 	t.Helper()
 	e := mustNew(t, custom)
-	got, appendErr := e.Append([]byte("p:"), k)
-	_, stringErr := e.String(k)
-	if string(got) != "p:" || !errors.Is(appendErr, want) || !errors.Is(stringErr, want) {
-		t.Errorf("got %.20q, %v and %v; want %v", got, appendErr, stringErr, want)
+	if got, err := e.Append([]byte("p:"), k); string(got) != "p:" || !errors.Is(err, want) {
+		t.Errorf("got %.20q, %v; want %v", got, err, want)
 	}
 }
 
@@ -142,6 +194,10 @@ func TestBadKeysAreErrors(t *testing.T) {
 	fails(t, nil, tenantKey{strings.Repeat(":", 400), 1}, errTooLong)
 	fails(t, func(int) string { return longest + "a" }, 1, errTooLong)
 	fails(t, nil, code{-1}, errNegative)
+	fails(t, func([2]float32) string { return "" }, [2]float32{1: float32(math.NaN())}, errNotEqual)
+	for _, held := range []any{math.NaN(), []int{1}} {
+		fails(t, func(struct{ V any }) string { return "" }, struct{ V any }{held}, errNotEqual)
+	}
 }
 
 // A text that can be split back into its key cannot be the text of another.
@@ -158,8 +214,8 @@ func TestDistinctKeysNeverCollide(t *testing.T) {
 		for i := range want.Rest {
 			want.Rest[i] = tenantKey{text.Draw(t, "tenant"), rapid.Int64().Draw(t, "id")}
 		}
-		encoded, err := e.String(want)
-		parts := strings.Split(encoded, ":")
+		encoded, err := e.Append(nil, want)
+		parts := strings.Split(string(encoded), ":")
 		if err != nil || len(parts) != 5 {
 			t.Fatalf("got %q, %v", encoded, err)
 		}
@@ -181,7 +237,8 @@ func TestCommonKeysAllocateNothing(t *testing.T) {
 		var buf [64]byte
 		_, _ = ints.Append(buf[:0], 1234567)
 		_, _ = texts.Append(buf[:0], "slug")
-		_, _ = texts.String("slug")
+		_ = texts.Own("slug", "slug")
+		_ = structs.Own(tenantKey{"acme", 7}, "acme:7")
 		_, _ = structs.Append(buf[:0], tenantKey{"a:b", 1234567})
 	})
 	if n != 0 {
@@ -204,5 +261,5 @@ func BenchmarkAppend(b *testing.B) {
 	b.Run("int", benchmarkAppend(int64(1234567)))
 	b.Run("string", benchmarkAppend("walnut-desk-lamp"))
 	b.Run("struct", benchmarkAppend(tenantKey{"acme", 1234567}))
-	b.Run("uuid", benchmarkAppend(uuid.Max))
+	b.Run("uuid", benchmarkAppend([16]byte{15: 1}))
 }

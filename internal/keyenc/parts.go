@@ -14,7 +14,9 @@ const (
 	unsigned
 	boolean
 	plainText
+	binaryID
 	marshaledText
+	marshaledJSON
 )
 
 // part is a piece of a key that has a text of its own. Every key of a type has
@@ -23,6 +25,11 @@ type part struct {
 	kind         partKind
 	offset, size uintptr
 	typ          reflect.Type
+	times        []uintptr // in a part that is marshaled, from its own start
+
+	// A nullable part is NULL unless the bool at validOffset is set.
+	nullable    bool
+	validOffset uintptr
 }
 
 var (
@@ -31,24 +38,45 @@ var (
 )
 
 func partsOf(t reflect.Type, offset uintptr, path string) ([]part, error) {
-	one := func(kind partKind) []part { return []part{{kind, offset, t.Size(), t}} }
-	switch zero := reflect.Zero(t); {
-	case zero.CanInt():
-		return one(signed), nil
-	case zero.CanUint():
-		return one(unsigned), nil
-	case t.Kind() == reflect.Bool:
-		return one(boolean), nil
-	case t.Kind() == reflect.String:
-		return one(plainText), nil
-	case usesText(t):
-		return one(marshaledText), nil
+	switch p, ok := singlePart(t, offset); {
+	case ok:
+		return []part{p}, nil
 	case t.Kind() == reflect.Struct && !t.ConvertibleTo(timeType):
 		return fieldParts(t, offset, path)
 	case t.Kind() == reflect.Array:
 		return elementParts(t, offset, path)
 	}
 	return nil, fmt.Errorf("key %s has type %v, which has no text form: use a string, an integer, a bool or a TextMarshaler, or set Options.Key", path, t)
+}
+
+// singlePart returns the part for a type that has one text for all of it.
+func singlePart(t reflect.Type, offset uintptr) (p part, ok bool) {
+	p = part{offset: offset, size: t.Size(), typ: t}
+	switch zero := reflect.Zero(t); {
+	case zero.CanInt():
+		p.kind = signed
+	case zero.CanUint():
+		p.kind = unsigned
+	case t.Kind() == reflect.Bool:
+		p.kind = boolean
+	case t.Kind() == reflect.String:
+		p.kind = plainText
+	case usesText(t):
+		p.kind, p.times = marshaledText, layoutOf(t).times
+	case isDriverTime(t):
+		p.kind, p.times = marshaledJSON, layoutOf(t).times
+	case isBinaryID(t):
+		p.kind = binaryID
+	case isNullable(t):
+		value, valid := t.Field(0), t.Field(1)
+		p, ok = singlePart(value.Type, offset+value.Offset)
+		ok = ok && !p.nullable
+		p.nullable, p.validOffset = true, offset+valid.Offset
+		return p, ok
+	default:
+		return p, false
+	}
+	return p, true
 }
 
 func fieldParts(t reflect.Type, offset uintptr, path string) ([]part, error) {

@@ -84,6 +84,17 @@ func (t *Tier[K, E]) Find(id string) E {
 	return x.entries[id]
 }
 
+// Use is Find, and counts the entry as used.
+func (t *Tier[K, E]) Use(id string) E {
+	var none E
+	e := t.Find(id)
+	if e != none {
+		key, _ := e.Identity()
+		t.Get(key)
+	}
+	return e
+}
+
 // Put adds an entry in place of any other with its Redis key.
 func (t *Tier[K, E]) Put(e E) {
 	key, id := e.Identity()

@@ -75,6 +75,21 @@ func TestContractStaleIfErrorEnds(t *testing.T) {
 	})
 }
 
+func TestContractAnInvalidatedValueIsNoBackupForACallerWhoAlreadyWaits(t *testing.T) {
+	contract(t, everywhere, func(w *world) {
+		for _, marks := range []int{0, 1, 2} {
+			origin, a, _ := w.expired(rowOptions{StaleIfError: time.Hour})
+			read, load := w.holdLoad(origin, a, byGet)
+			for range marks {
+				w.ok(a.MarkStale(w.Context(), hot))
+			}
+			w.ok(a.Invalidate(w.Context(), hot))
+			load <- errOrigin
+			w.fails(w.await(read).err, errOrigin)
+		}
+	})
+}
+
 func TestContractSoftTimeoutServesTheOldValueAndLetsTheLoadFinish(t *testing.T) {
 	contract(t, everywhere, func(w *world) {
 		origin, a, b := w.expired(rowOptions{StaleIfError: time.Hour, SoftTimeout: 10 * time.Millisecond})

@@ -130,13 +130,16 @@ func TestContractWithBothLoadersLoadServesALoneKey(t *testing.T) {
 
 func TestContractOneBadKeyFailsAloneAndIsNotCachedAsAbsent(t *testing.T) {
 	contract(t, everywhere, func(w *world) {
+		w.fleet.Options.MaxLoads = 1 // so that the order of the calls is known
 		origin, a, b := w.pair(rowOptions{})
-		origin.SetHook(failOn(0))
+		w.is(w.get(a, 100), 1)
+		origin.SetHook(failOn(15))
 		found, failed := w.getMany(a, span(0, 16))
-		equal(w, "the keys found", found, span(1, 16))
-		equal(w, "the keys that failed", failed, []int64{0})
-		if w.loadMany {
-			equal(w, "calls: the whole, then two halves of 8, 4, 2 and 1", origin.Calls(), 9)
+		equal(w, "the keys found", found, span(0, 15))
+		equal(w, "the keys that failed", failed, []int64{15})
+		// The whole, two halves of 8, 4, 2 and 1, and at most a check for each split.
+		if calls := origin.Calls() - origin.Loads(100); w.loadMany && (calls != 9 || origin.Loads(100) > 1+4) {
+			w.Errorf("%d calls and %d checks", calls, origin.Loads(100)-1)
 		}
 		origin.SetHook(nil)
 		calls := origin.Calls()
@@ -145,16 +148,24 @@ func TestContractOneBadKeyFailsAloneAndIsNotCachedAsAbsent(t *testing.T) {
 	})
 }
 
-func TestContractHalvingStopsWhenBothHalvesFail(t *testing.T) {
+func TestContractABatchIsNotSplitWhenTheOriginFailsAGoodKeyToo(t *testing.T) {
 	contract(t, withLoadMany, func(w *world) {
-		origin, c := w.one(rowOptions{})
-		origin.SetHook(failing)
-		_, err := c.GetMany(w.Context(), span(0, 64))
-		w.fails(err, errOrigin)
-		w.mentions(err, "64 of the keys")
-		equal(w, "calls", origin.Calls(), 3)
-		origin.SetHook(nil)
-		w.getsAll(c, span(0, 64))
+		// With no key that is known to be good, four of the batch stand in.
+		for _, c := range []struct {
+			good  []int64
+			calls int
+		}{{[]int64{100}, 1 + 1}, {nil, 1 + 4}} {
+			origin, cache := w.one(rowOptions{})
+			w.getsAll(cache, c.good)
+			origin.SetHook(failing)
+			_, err := cache.GetMany(w.Context(), span(0, 64))
+			w.fails(err, errOrigin)
+			w.mentions(err, "64 of the keys")
+			w.mentions(err, errOrigin.Error())
+			equal(w, "calls", origin.Calls()-len(c.good), c.calls)
+			origin.SetHook(nil)
+			w.getsAll(cache, span(0, 64))
+		}
 	})
 }
 

@@ -3,8 +3,10 @@ package contract_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -84,7 +86,7 @@ func TestContractALoaderThatFailsGivesEveryWaiterAnErrorAndLeavesTheKeyUsable(t 
 		mention string
 	}{
 		"error":                  {func() error { return errOrigin }, errOrigin.Error()},
-		"panic":                  {func() error { panic("boom") }, "contract_callers_test.go"},
+		"panic":                  {func() error { panic("boom") }, "contract/callers_test.go"},
 		"panic with ErrNotFound": {func() error { panic(levee.ErrNotFound) }, "panic"},
 		"exit":                   {func() error { runtime.Goexit(); return nil }, "goroutine"},
 	}
@@ -170,6 +172,47 @@ func TestContractWaitersInEveryInstanceFailAtLoadTimeout(t *testing.T) {
 		}
 		origin.SetHook(nil)
 		w.reaches(a, hot, 1)
+	})
+}
+
+func TestContractAContextDerivedFromTheLoadersSaysThatTheDeadlinePassed(t *testing.T) {
+	inBubble(t, everywhere, func(w *world) {
+		origin, c := w.one(rowOptions{LoadTimeout: time.Second})
+		seen := make(chan []error, 1)
+		origin.SetHook(func(ctx context.Context, _ []int64) error {
+			child, cancel := context.WithCancel(ctx)
+			defer cancel()
+			grandchild, cancel := context.WithTimeout(child, time.Hour)
+			defer cancel()
+			<-grandchild.Done()
+			seen <- []error{ctx.Err(), child.Err(), grandchild.Err(), context.Cause(grandchild)}
+			return grandchild.Err()
+		})
+		w.fails(w.get(c, hot).err, context.DeadlineExceeded)
+		equal(w, "the errors", <-seen, slices.Repeat([]error{context.DeadlineExceeded}, 4))
+	})
+}
+
+// A stuckWriter is a log's destination that takes nothing until the test ends.
+type stuckWriter struct {
+	ctx    context.Context
+	writes atomic.Int64
+}
+
+func (s *stuckWriter) Write(p []byte) (int, error) {
+	s.writes.Add(1)
+	<-s.ctx.Done()
+	return len(p), nil
+}
+
+func TestContractALogHandlerThatBlocksHoldsUpNoRead(t *testing.T) {
+	contract(t, everywhere, func(w *world) {
+		log := &stuckWriter{ctx: w.Context()}
+		w.fleet.Options.Logger = slog.New(slog.NewTextHandler(log, nil))
+		origin, c := w.one(rowOptions{OnExpiry: levee.RefreshInBackground})
+		w.holdRefresh(origin, c) <- errOrigin
+		w.eventually("the failed refresh is logged", func() bool { return log.writes.Load() > 0 })
+		w.inBackground(func() error { _, err := c.GetMany(w.Context(), span(0, tableRows)); return err })()
 	})
 }
 

@@ -164,11 +164,11 @@ func TestOneFailureDoesNotHoldBackTheNextGet(t *testing.T) {
 
 func TestAHotKeyThatAlwaysFailsCutsOffNoOther(t *testing.T) {
 	t.Parallel()
-	eachLoader := map[string]func(*fleettest.Origin) options{
+	loaders := map[string]func(*fleettest.Origin) options{
 		"Load":     func(o *fleettest.Origin) options { return options{Load: o.Load} },
 		"LoadMany": func(o *fleettest.Origin) options { return options{LoadMany: o.LoadMany} },
 	}
-	for name, opts := range eachLoader {
+	for name, opts := range loaders {
 		t.Run(name, func(t *testing.T) {
 			const bad, requests = 0, failureRate
 			origin := fleettest.NewOrigin(requests)
