@@ -36,8 +36,12 @@ func (c *Cache[K, V]) startBloom() {
 	if o.ChecksPerSecond > 0 {
 		c.checks.interval = mono.Interval(o.ChecksPerSecond)
 	}
+	names := c.space.names
+	if c.writer.keys.Revised() { // a filter of the other texts would hide every row
+		names.Bloom += "2"
+	}
 	c.bloom = bloommirror.Start(client.ctx, bloommirror.Config{
-		Cache: c.space.name, Store: client.store, Names: c.space.names, Tasks: client.tasks, Alone: client.alone, Scan: c.scanKeys,
+		Cache: c.space.name, Store: client.store, Names: names, Tasks: client.tasks, Alone: client.alone, Scan: c.scanKeys,
 		FalsePositiveRate: o.FalsePositiveRate, RebuildEvery: o.RebuildEvery,
 		MaxAge: c.opts.Local.MaxAge, ReplicaLag: c.opts.ReplicaLag,
 	})

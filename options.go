@@ -40,8 +40,8 @@ type ClientOptions struct {
 	TLS *tls.Config
 	// Credentials is asked at each new connection, in place of the URL's.
 	Credentials func(context.Context) (user, password string, err error)
-	// Logger hears of changes of state, never of single requests. The default
-	// is [slog.Default].
+	// Logger hears of changes of state, never of single requests, on a goroutine
+	// of its own. The default is [slog.Default].
 	Logger *slog.Logger
 	// Observer is where tracing attaches.
 	Observer Observer
@@ -114,8 +114,9 @@ type Options[K comparable, V any] struct {
 	// value loaded that soon after an invalidation is kept only until then.
 	ReplicaLag time.Duration
 
-	// Key gives a key's text, of at most 1 KiB. Strings, integers, text
-	// marshalers and structs of those need none.
+	// Key gives a key's text, of at most 1 KiB. Keys with the same text are one
+	// key. Strings, integers, text marshalers, the ids of database drivers and
+	// structs of those need none.
 	Key func(K) string
 	// Codec replaces the default, which is binary and detects protobuf.
 	Codec Codec[V]

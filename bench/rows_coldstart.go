@@ -1,14 +1,16 @@
 package main
 
 import (
+	"compress/gzip"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/leveecache/levee/internal/keyfile"
 )
 
 const callersPerInstance = 64
@@ -34,10 +36,27 @@ func workloadOf[K comparable](name string, trace []K) workload {
 	return workload{name, firstKeys(len(indexes)), requests}
 }
 
+// readTrace returns the words of a file, which is gzip if its name says so.
+func readTrace(path string) ([]string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var text io.Reader = file
+	if filepath.Ext(path) == ".gz" {
+		if text, err = gzip.NewReader(file); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	content, err := io.ReadAll(text)
+	return strings.Fields(string(content)), err
+}
+
 // workloads reads the traces. Without any, it draws ids from a Zipf distribution.
 func (c *config) workloads() (all []workload, err error) {
 	for _, path := range c.traces {
-		trace, err := keyfile.ReadFile(path)
+		trace, err := readTrace(path)
 		if err != nil {
 			return nil, err
 		}

@@ -16,7 +16,6 @@ import (
 	"github.com/leveecache/levee/cmd/levee/internal/demo"
 	"github.com/leveecache/levee/cmd/levee/internal/live"
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
-	"github.com/leveecache/levee/internal/keyfile"
 )
 
 const maxLatency = time.Second
@@ -164,7 +163,7 @@ func readTrace(path string) (demo.Trace, error) {
 		return demo.Trace{}, err
 	}
 	defer f.Close()
-	trace, err := demo.ReadTrace(keyfile.Keys(f))
+	trace, err := demo.ReadTrace(f)
 	if err != nil {
 		return trace, fmt.Errorf("%s: %w", path, err)
 	}

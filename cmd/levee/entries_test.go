@@ -103,9 +103,13 @@ func TestInvalidateSaysHowFarItGotInABadList(t *testing.T) {
 }
 
 func TestUnconfirmedInvalidationIsAFailure(t *testing.T) {
-	redis := testenv.NewRedis(t, testenv.RedisOptions{Config: []string{"min-replicas-to-write 1"}})
+	redis := testenv.NewRedis(t, testenv.RedisOptions{})
+	s := newService(t, redis.URL())
+	s.await(0)
+	_, err := redis.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	testenv.Check(t, err)
 	for _, what := range []string{"1", "--tag=a", "--all"} {
-		execute(t, "", "invalidate", "product", what, "--redis", redis.URL()).expect(exitFailure, "not confirmed")
+		s.execute("", "invalidate", what).expect(exitFailure, "not confirmed")
 	}
 	execute(t, "", "invalidate", "product", "1", "--redis", "redis://"+hangUpAddr(t)).expect(exitFailure, "cannot connect")
 }

@@ -104,7 +104,9 @@ func (cmd *inspectCommand) Run(ctx context.Context, c *console) error {
 		return err
 	}
 	defer s.Close()
-	c.warnIfUnknown(ctx, s, cmd.Cache)
+	if err := requireCache(ctx, s, cmd.Cache); err != nil {
+		fmt.Fprintln(c.err, "levee: warning:", err)
+	}
 	found, err := inspect(s, cmd.Cache, cmd.Key)
 	if err != nil {
 		return fmt.Errorf(`%w; try "levee doctor"`, err)

@@ -7,10 +7,11 @@ import (
 	"io"
 	"slices"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/leveecache/levee"
-	"github.com/leveecache/levee/internal/keyfile"
+	"github.com/leveecache/levee/cmd/levee/internal/keyfile"
 )
 
 const invalidateBatch = 1000
@@ -21,11 +22,12 @@ type invalidateCommand struct {
 	Tags  []string `name:"tag" sep:"none" placeholder:"TAG" help:"Invalidate every value with this tag. May be repeated."`
 	All   bool     `help:"Invalidate the whole cache."`
 	Soft  bool     `help:"Only mark the keys stale, so that the refresh modes and StaleIfError may still serve them."`
+	Exact bool     `help:"Take each key exactly as it is, even if it looks like a quoted cell, several columns or a Redis key."`
 	redisFlags
 }
 
 func (*invalidateCommand) Help() string {
-	return `It succeeds only once Redis has confirmed every write. It is safe to run again.
+	return `It succeeds only once Redis has confirmed every write, and says how many of the keys had an entry. It is safe to run again.
 
 	levee invalidate product 42 43
 	levee invalidate product < keys.txt
@@ -49,17 +51,22 @@ func (cmd *invalidateCommand) Validate() error {
 type invalidated struct {
 	Cache string `json:"cache"`
 	Keys  int    `json:"keys"`
-	Tags  int    `json:"tags"`
-	All   bool   `json:"all"`
-	Soft  bool   `json:"soft"`
+	// Cached is how many of the keys had an entry in Redis.
+	Cached int  `json:"cached"`
+	Tags   int  `json:"tags"`
+	All    bool `json:"all"`
+	Soft   bool `json:"soft"`
 }
 
 func (r invalidated) String() string {
 	keys, tags := english.Plural(r.Keys, "key", ""), english.Plural(r.Tags, "tag", "")
-	what := keys
+	what, cached := keys, ""
+	if r.Keys > 0 {
+		cached = fmt.Sprintf(" %s of the keys had an entry.", humanize.Comma(int64(r.Cached)))
+	}
 	switch {
 	case r.Soft:
-		return fmt.Sprintf("Marked %s of %q stale.\n", keys, r.Cache)
+		return fmt.Sprintf("Marked %s of %q stale.%s\n", keys, r.Cache, cached)
 	case r.All:
 		what = "all"
 	case r.Tags > 0 && r.Keys > 0:
@@ -67,7 +74,7 @@ func (r invalidated) String() string {
 	case r.Tags > 0:
 		what = tags
 	}
-	return fmt.Sprintf("Invalidated %s of %q.\n", what, r.Cache)
+	return fmt.Sprintf("Invalidated %s of %q.%s\n", what, r.Cache, cached)
 }
 
 func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
@@ -79,8 +86,10 @@ func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
 	if err != nil {
 		return err
 	}
-	c.warnIfUnknown(ctx, s, cmd.Cache)
-	s.Close()
+	defer s.Close()
+	if err := requireCache(ctx, s, cmd.Cache); err != nil {
+		return err
+	}
 
 	client, err := levee.Open(cmd.Redis, cmd.clientOptions())
 	if err != nil {
@@ -93,16 +102,21 @@ func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
 	}
 
 	done := invalidated{Cache: cmd.Cache, Tags: len(cmd.Tags), All: cmd.All, Soft: cmd.Soft}
-	write := func(keys []string) error {
+	list := newKeyList(s, cmd.Cache, cmd.Exact)
+	write := func(lines []keyfile.Line) error {
 		invalidate := cache.Invalidate
 		if cmd.Soft {
 			invalidate = cache.MarkStale
 		}
-		if err := invalidate(ctx, keys...); err != nil {
+		keys, cached, err := list.read(ctx, lines)
+		if err == nil {
+			err = invalidate(ctx, keys...)
+		}
+		if err != nil {
 			return err
 		}
-		done.Keys += len(keys)
-		return nil
+		done.Keys, done.Cached = done.Keys+len(lines), done.Cached+cached
+		return list.mistake()
 	}
 	switch {
 	case cmd.All:
@@ -110,7 +124,11 @@ func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
 	case fromInput:
 		err = inBatches(ctx, c.in, write)
 	default:
-		err = errors.Join(write(cmd.Keys), cache.InvalidateTags(ctx, cmd.Tags...))
+		args := make([]keyfile.Line, len(cmd.Keys))
+		for i, key := range cmd.Keys {
+			args[i].Key = key
+		}
+		err = errors.Join(write(args), cache.InvalidateTags(ctx, cmd.Tags...))
 	}
 	if errors.Is(err, levee.ErrUnconfirmed) {
 		// The library promises a replay, which a process that exits cannot keep.
@@ -122,17 +140,20 @@ func (cmd *invalidateCommand) Run(ctx context.Context, c *console) error {
 	if fromInput && done.Keys == 0 {
 		fmt.Fprintln(c.err, "levee: warning: standard input held no keys")
 	}
+	if doubt := list.doubt(); doubt != nil && done.Cached == 0 {
+		fmt.Fprintln(c.err, "levee: warning:", doubt)
+	}
 	return c.print(done)
 }
 
 // inBatches writes the keys that r holds, up to the first line that is not one.
-func inBatches(ctx context.Context, r io.Reader, write func([]string) error) error {
-	var batch []string
-	for key, err := range keyfile.Keys(interruptible(ctx, r)) {
+func inBatches(ctx context.Context, r io.Reader, write func([]keyfile.Line) error) error {
+	var batch []keyfile.Line
+	for line, err := range keyfile.Lines(interruptible(ctx, r)) {
 		if err != nil {
 			return errors.Join(write(batch), fmt.Errorf("standard input: %w", err))
 		}
-		if batch = append(batch, key); len(batch) == invalidateBatch {
+		if batch = append(batch, line); len(batch) == invalidateBatch {
 			if err := write(batch); err != nil {
 				return err
 			}

@@ -36,6 +36,7 @@ type commands struct {
 	JSON bool `help:"Print JSON, for scripts."`
 
 	Demo       demoCommand       `cmd:"" help:"Put levee and an unprotected cache through the same incidents."`
+	Caches     cachesCommand     `cmd:"" help:"List the caches that a Redis knows."`
 	Inspect    inspectCommand    `cmd:"" help:"Show the state, age, lease and size of one entry."`
 	Invalidate invalidateCommand `cmd:"" help:"Invalidate keys, tags or a whole cache, in every instance."`
 	Doctor     doctorCommand     `cmd:"" help:"Check that a Redis is fit for levee, and say how to mend it."`

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/leveecache/levee"
@@ -42,12 +40,4 @@ func (f redisFlags) target() server.Target {
 
 func (f redisFlags) clientOptions() levee.ClientOptions {
 	return levee.ClientOptions{Prefix: f.Prefix, RedisTimeout: f.Timeout, Logger: server.Quiet}
-}
-
-// warnIfUnknown catches a slip that would otherwise look like success.
-func (c *console) warnIfUnknown(ctx context.Context, s *server.Server, cache string) {
-	// An error here will show again in the command's own work.
-	if known, err := s.Knows(ctx, cache); err == nil && !known {
-		fmt.Fprintf(c.err, "levee: warning: this Redis knows no cache %q under the prefix %q; check the name, --prefix and the URL\n", cache, s.Prefix)
-	}
 }

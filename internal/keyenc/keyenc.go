@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"unsafe"
 )
@@ -62,6 +63,12 @@ func (e *Encoder[K]) ByValue() bool { return !e.indirect }
 
 // Unique reports whether keys have the same text only if they are ==.
 func (e *Encoder[K]) Unique() bool { return e.custom == nil && !e.indirect && len(e.times) == 0 }
+
+// Revised reports whether the texts of K differ from those that levee's first
+// version gave it. What was stored under those cannot stand for these.
+func (e *Encoder[K]) Revised() bool {
+	return slices.ContainsFunc(e.parts, func(p part) bool { return p.kind == binaryID || p.nullable || len(p.times) > 0 })
+}
 
 // Append appends the text of k to dst. On an error it returns dst as it was.
 func (e *Encoder[K]) Append(dst []byte, k K) ([]byte, error) {

@@ -122,11 +122,11 @@ func TestWarmedSaleNeedsNoQuery(t *testing.T) {
 }
 
 func TestTraceLoadsEachKeyOnceInAFifthAsManyQueries(t *testing.T) {
-	trace, err := ReadTrace(func(yield func(string, error) bool) {
-		for _, id := range stage.Uniform(stage.Range(0, 5000), 10_000) {
-			yield("sku-"+strconv.FormatInt(id, 10), nil)
-		}
-	})
+	var file strings.Builder
+	for _, id := range stage.Uniform(stage.Range(0, 5000), 10_000) {
+		file.WriteString("sku-" + strconv.FormatInt(id, 10) + "\n")
+	}
+	trace, err := ReadTrace(strings.NewReader(file.String()))
 	if err != nil {
 		t.Fatal(err)
 	}

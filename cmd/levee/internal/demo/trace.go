@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
+	"io"
 	"sync/atomic"
 	"time"
 
+	"github.com/leveecache/levee/cmd/levee/internal/keyfile"
 	"github.com/leveecache/levee/cmd/levee/internal/origin"
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
 )
@@ -27,19 +28,19 @@ type Trace struct {
 }
 
 // ReadTrace numbers the keys in the order in which they first appear.
-func ReadTrace(keys iter.Seq2[string, error]) (t Trace, err error) {
+func ReadTrace(file io.Reader) (t Trace, err error) {
 	ids := map[string]int64{}
-	for key, err := range keys {
+	for line, err := range keyfile.Lines(file) {
 		if err != nil {
 			return t, err
 		}
 		if len(t.Requests) == maxRequests {
 			return t, fmt.Errorf("more than %s requests; replay a part of it", count(maxRequests))
 		}
-		if _, ok := ids[key]; !ok {
-			ids[key] = int64(len(ids))
+		if _, ok := ids[line.Key]; !ok {
+			ids[line.Key] = int64(len(ids))
 		}
-		t.Requests = append(t.Requests, ids[key])
+		t.Requests = append(t.Requests, ids[line.Key])
 	}
 	if t.Distinct = len(ids); t.Distinct == 0 {
 		return t, errors.New("no keys in it")

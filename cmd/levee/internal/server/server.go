@@ -105,14 +105,6 @@ func (s *Server) Ask(ctx context.Context, node store.NodeStatus, args ...string)
 	return s.Run(ctx, OnKey("PTTL", node.Key), conn.Command{Args: args})
 }
 
-// Knows reports whether Redis holds the record that every instance keeps of a
-// cache that it reads. If not, the name or the prefix is probably misspelt.
-func (s *Server) Knows(ctx context.Context, cache string) (bool, error) {
-	const missing = "-2"
-	ttl, err := s.Run(ctx, OnKey("PTTL", s.Names(cache).Tags))
-	return err == nil && ttl[0] != missing, err
-}
-
 // DeleteUnder deletes, on every master, the keys that start with prefix and a
 // colon. The prefix must be free of wildcards, as levee requires of any.
 func (s *Server) DeleteUnder(ctx context.Context, prefix string) error {

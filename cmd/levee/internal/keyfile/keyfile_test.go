@@ -3,13 +3,11 @@ package keyfile_test
 import (
 	"bytes"
 	"compress/gzip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/leveecache/levee/internal/keyfile"
+	"github.com/leveecache/levee/cmd/levee/internal/keyfile"
 )
 
 func gzipped(text string) string {
@@ -21,11 +19,11 @@ func gzipped(text string) string {
 }
 
 func read(text string) (keys []string, err error) {
-	for key, err := range keyfile.Keys(strings.NewReader(text)) {
+	for line, err := range keyfile.Lines(strings.NewReader(text)) {
 		if err != nil {
 			return keys, err
 		}
-		keys = append(keys, key)
+		keys = append(keys, line.Key)
 	}
 	return keys, nil
 }
@@ -36,7 +34,10 @@ func TestUntidyFilesReadLikeACleanOne(t *testing.T) {
 		"clean":            "1\na b\ncafé\n",
 		"no final newline": "1\na b\ncafé",
 		"CRLF":             "1\r\na b\r\ncafé\r\n",
+		"CR":               "1\ra b\rcafé\r",
 		"byte order mark":  "\ufeff1\na b\ncafé\n",
+		"UTF-16LE":         "\xff\xfe1\x00\r\x00\n\x00a\x00 \x00b\x00\r\x00\n\x00c\x00a\x00f\x00\xe9\x00",
+		"UTF-16BE":         "\xfe\xff\x001\x00\n\x00a\x00 \x00b\x00\n\x00c\x00a\x00f\x00\xe9",
 		"blank lines":      "\n1\n \t\n\r\na b\ncafé\n\n",
 		"padding":          " 1\na b\t\ncafé \n",
 	} {
@@ -64,10 +65,8 @@ func TestErrorNamesTheLineAndTheCause(t *testing.T) {
 	}{
 		{"1\n\n" + strings.Repeat("k", 1025), "line 3: longer than", 1},
 		{strings.Repeat("k", 1<<20), "line 1: longer than", 0},
-		{"\xff\xfe1\x00\n\x00", "line 1: not UTF-8", 0},
 		{"1\x00\n\x00", "line 1: not UTF-8", 0},
 		{"1\ncaf\xe9\n", "line 2: not UTF-8", 1},
-		{"1\r2\r", "line 1: a carriage return", 0},
 		{whole[:len(whole)-4], "line 3: the file is truncated", 2},
 		{whole[:4], "line 1: the file is truncated", 0},
 	} {
@@ -75,15 +74,5 @@ func TestErrorNamesTheLineAndTheCause(t *testing.T) {
 		if err == nil || !strings.HasPrefix(err.Error(), c.want) || len(keys) != c.keys {
 			t.Errorf("got %q, %v; want %d keys, then %q", keys, err, c.keys, c.want)
 		}
-	}
-}
-
-func TestReadFileNamesTheFile(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "keys.txt")
-	if err := os.WriteFile(path, []byte("1\n\xff\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := keyfile.ReadFile(path); err == nil || !strings.HasPrefix(err.Error(), path+": line 2") {
-		t.Errorf("got %v", err)
 	}
 }
