@@ -72,7 +72,7 @@ func (c *Cache[K, V]) setUp(s *space) error {
 	o, client := &c.opts, c.client
 	keys, keyErr := keyenc.New(o.Key)
 	// With the name in the shape, not even prefixes that nest can mix values up.
-	values, valueErr := codec.New[V](o.Codec, fmt.Sprintf("%q%q", s.name, o.Version))
+	values, valueErr := codec.New[V](o.Codec, fmt.Sprintf("%q%q", s.name, o.Version), codec.Fields{Keep: o.Keep, Omit: o.Omit})
 	if err := errors.Join(o.resolve(client.opts.MaxLoads), keyErr, valueErr); err != nil {
 		return err
 	}

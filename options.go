@@ -120,6 +120,13 @@ type Options[K comparable, V any] struct {
 	Key func(K) string
 	// Codec replaces the default, which is binary and detects protobuf.
 	Codec Codec[V]
+	// Keep names unexported or json:"-" fields that are stored in Redis, as the tag
+	// levee:"keep" does. "token" is that field in any struct within V, and
+	// "User.token" in one type. A name that matches nothing is an error.
+	Keep []string
+	// Omit names, in the same way, fields that are zero in every tier, as the tag
+	// levee:"-" does.
+	Omit []string
 	// Version marks a change in the meaning of V that its type does not show.
 	// Values written under another Version are misses.
 	Version string
@@ -176,5 +183,8 @@ type Codec[V any] interface {
 	Unmarshal([]byte) (V, error)
 }
 
-// JSON returns a Codec that stores values as JSON.
+// JSON returns a Codec that stores values as JSON. New refuses fields that JSON
+// leaves out unless they are omitted, and a value that JSON would change is an
+// error. An any holds JSON's types: a number in it is a float64, unless it is an
+// integer that would lose digits.
 func JSON[V any]() Codec[V] { return codec.JSON[V]() }

@@ -79,7 +79,7 @@ func (b *bench) memory(ctx context.Context, _ subject) (sample, error) {
 
 // entrySizes gives the length of the one product in Redis, and of its encoding.
 func (b *bench) entrySizes(id int64) (entry, payload int, err error) {
-	c, err := codec.New[Product](nil, "")
+	c, err := codec.New[Product](nil, "", codec.Fields{})
 	if err != nil {
 		return 0, 0, err
 	}

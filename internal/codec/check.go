@@ -2,150 +2,97 @@ package codec
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 )
 
-const orDropOrCodec = `tag the field levee:"-" to leave it out, or set Options.Codec`
-
-// checkDefault walks a type, and fails at the first part that would not come
-// back unchanged. On the way it settles which structs go through their
-// marshalers.
-func checkDefault(root *plan) error {
-	if err := (checked{}).value(root, rootName(root.typ)); err != nil {
-		return err
-	}
-	for _, p := range root.family() {
-		p.minWire = minWire(p)
-	}
-	return nil
-}
-
-// checkCustom reports tags that cannot be honoured. All else is for the user's
-// codec to judge.
-func checkCustom(root *plan, isJSON bool) error {
-	for _, p := range root.family() {
-		for _, f := range p.fields {
-			path := rootName(p.typ) + "." + f.name
-			if err := checkTag(&f, path); err != nil {
-				return err
-			}
-			if isJSON && f.tag.Get("levee") == "keep" && f.tag.Get("json") == "-" {
-				return fmt.Errorf(`%s is tagged levee:"keep", but the JSON codec leaves out json:"-" fields: remove one of the tags, or use the default codec`, path)
+// checkDefault finds every part of a type that the default codec would not
+// bring back unchanged. If there is none, it returns the types that it carries.
+func checkDefault(root *plan, given Fields) (*ownTypes, error) {
+	c := checker{seen: map[*plan]bool{}, inKey: map[*plan]bool{}}
+	carried := root.familyUpTo((*plan).isOpaque)
+	for _, p := range carried {
+		if p.kind == reflect.Map {
+			for _, q := range p.key.family() {
+				c.inKey[q] = true
 			}
 		}
 	}
-	return nil
+	if path := rootName(root.typ); !c.refuses(nil, root, nil, path) {
+		c.value(root, path)
+	}
+	if c.found == nil {
+		return newOwnTypes(carried), nil
+	}
+	return nil, c.found.explain(root, given, "the default codec",
+		`In a type of your own, the tags levee:"keep" and levee:"-" do the same. Or set Options.Codec`)
 }
 
-func checkTag(f *field, path string) error {
-	if tag := f.tag.Get("levee"); tag != "" && tag != "keep" {
-		return fmt.Errorf(`%s has the unknown tag levee:%q: use levee:"keep" or levee:"-"`, path, tag)
-	}
-	return nil
+type checker struct {
+	seen, inKey map[*plan]bool
+	found       obstacles
 }
 
-func rootName(t reflect.Type) string {
-	if t.Kind() == reflect.Pointer && t.Name() == "" {
-		t = t.Elem()
+func (c *checker) value(p *plan, path string) {
+	if c.seen[p] || p.opaque {
+		return
 	}
-	if t.Name() == "" {
-		return "V"
+	c.seen[p] = true
+	for i := range p.fields {
+		c.field(p, &p.fields[i], path+"."+p.fields[i].name)
 	}
-	return bareName(t)
-}
-
-// checked holds the plans that have passed or are being checked.
-type checked map[*plan]bool
-
-func (c checked) value(p *plan, path string) error {
-	if c[p] {
-		return nil
+	if p.key != nil {
+		c.value(p.key, path+"[key]")
 	}
-	c[p] = true
-	switch p.kind {
-	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer, kindHandle:
-		return fmt.Errorf("%s has type %v, which the default codec cannot carry: use a concrete data type, %s", path, p.typ, orDropOrCodec)
-	case reflect.Pointer:
-		return c.value(p.elem, path)
-	case reflect.Slice, reflect.Array:
-		return c.value(p.elem, path+"[]")
-	case reflect.Map:
-		if !p.key.settled() {
-			return fmt.Errorf("%s has keys of type %v, which would not be equal after a copy: use keys of plain data, %s", path, p.key.typ, orDropOrCodec)
-		}
-		if err := c.value(p.key, path+"[key]"); err != nil {
-			return err
-		}
-		return c.value(p.elem, path+"[]")
-	case reflect.Struct:
-		return c.structure(p, path)
-	default:
-		return nil
+	if p.elem != nil {
+		c.value(p.elem, path+p.step())
 	}
 }
 
-// structure prefers fields to a marshaler: they are faster, and lose nothing.
-func (c checked) structure(p *plan, path string) error {
-	if p.methods == nil {
-		return c.fields(p, path)
+// field proposes to keep data, and to omit what cannot be stored or may be a secret.
+func (c *checker) field(owner *plan, f *field, path string) {
+	if c.refuses(owner, f.plan, f, path) {
+		return
 	}
-	// What passed during a failed trial may have relied on the part that failed.
-	trial := maps.Clone(c)
-	p.opaque = p.isMessage() || trial.fields(p, path) != nil
-	if !p.opaque {
-		maps.Copy(c, trial)
-	} else if p.drops {
-		return fmt.Errorf(`%s is stored through its %s, which cannot honour levee:"-": remove the tag and leave the field out in that method`, path, p.methods.name)
+	switch {
+	case f.unlisted && f.mayHoldText() && !c.inKey[owner]: // keys that lack a field would collide
+		c.found.add(omit, f, path, `is tagged json:"-" and may be a secret`)
+		return
+	case f.unlisted:
+		c.found.add(keep, f, path, `is tagged json:"-"`)
+	case f.private:
+		c.found.add(keep, f, path, "is unexported"+promotionHint(owner.typ))
 	}
-	return nil
+	c.value(f.plan, path)
 }
 
-func (c checked) fields(p *plan, path string) error {
-	for _, f := range p.fields {
-		path := path + "." + f.name
-		if err := checkTag(&f, path); err != nil {
-			return err
-		}
+// refuses reports a type that is, or is a collection of, what no Keep would help.
+func (c *checker) refuses(owner, p *plan, f *field, path string) bool {
+	for seen := map[*plan]bool{}; p != nil && !seen[p]; p, path = p.elem, path+p.step() {
+		seen[p] = true
 		switch {
-		case f.private:
-			return fmt.Errorf(`%s is unexported: export it, tag it levee:"keep", give %v MarshalBinary and UnmarshalBinary methods%s, %s`, path, p.typ, promotionHint(p.typ), orDropOrCodec)
-		case f.unlisted:
-			return fmt.Errorf(`%s is tagged json:"-" and may be a secret: add levee:"keep" to store it in Redis, or levee:"-" to have it zero in every tier`, path)
+		case p.kind == reflect.Map && p.cannotBeCarried():
+			c.found.add(omit, f, path, fmt.Sprintf("has keys of type %v, which would not be equal after a copy", p.key.typ))
+		case p.cannotBeCarried(), owner != nil && isResource(p, owner):
+			c.found.add(omit, f, path, fmt.Sprintf("has type %v, which cannot be stored", p.typ))
+		default:
+			continue
 		}
-		if err := c.value(f.plan, path); err != nil {
-			return err
-		}
+		return true
 	}
-	return nil
+	return false
+}
+
+// isResource reports whether p is like a sql.DB or a logger: another package's
+// struct that shows no data and hides what cannot be stored. Half of one is useless.
+func isResource(p, owner *plan) bool {
+	return p.isStruct() && !p.opaque && !p.hasExportedField() && p.typ.Name() != "" && p.typ.PkgPath() != owner.typ.PkgPath() &&
+		slices.ContainsFunc(p.familyUpTo((*plan).isOpaque), (*plan).cannotBeCarried)
 }
 
 func promotionHint(t reflect.Type) string {
 	if slices.ContainsFunc(conventions, func(m *methods) bool { return m.offeredBy(t) }) {
-		return " (its present marshaler may not cover every field; a method that an embedded field also has is not used)"
+		return " (the struct's marshaler is not used: it is a MarshalJSON beside exported fields, or an embedded field has it too)"
 	}
 	return ""
 }
-
-// minWire is never zero, so that the length of a payload bounds the number of
-// elements in it.
-func minWire(p *plan) int {
-	n := 0
-	switch {
-	case p.opaque:
-	case p.kind == reflect.Array:
-		n = p.length * minWire(p.elem)
-	case p.kind == reflect.Struct:
-		for _, f := range p.fields {
-			n += minWire(f.plan)
-		}
-	case p.kind == kindTime:
-		n = 3
-	case p.isFloat():
-		n = int(p.size)
-	}
-	return max(n, 1)
-}
-
-func (p *plan) isFloat() bool { return reflect.Float32 <= p.kind && p.kind <= reflect.Complex128 }

@@ -11,7 +11,7 @@ import (
 )
 
 // detach turns the shallow copy at the address into a deep one, with its
-// levee:"-" fields zeroed. It reports false if it had to leave something
+// omitted fields zeroed. It reports false if it had to leave something
 // shared: a cycle, or a hidden pointer, whose identity may matter to its owner.
 //
 // The address must not escape, or every local hit would pay an allocation.
@@ -52,13 +52,25 @@ func (c *copier) value(p *plan, at unsafe.Pointer, hidden bool) {
 			c.reference(p, at, hidden)
 		}
 	case reflect.Interface:
-		if held, content := p.unbox(at); held != nil && !held.settled() {
-			c.value(held, content, true)
-			p.box(at, held.reflected(content))
-		}
+		c.held(p, at)
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		c.incomplete = c.incomplete || pointee(at) != nil
 	default:
+	}
+}
+
+func (c *copier) held(p *plan, at unsafe.Pointer) {
+	if p.isAny {
+		switch (*(*any)(at)).(type) {
+		case string, float64, bool, int, int64: // spares the commonest their unboxing
+			return
+		}
+	}
+	if held, content := p.unbox(at); held != nil && !held.settled() {
+		// A pointer to a type that we do not know may be a sentinel, as errors are.
+		_, common := commonTypes().tags[held.typ]
+		c.value(held, content, !common)
+		p.box(at, held.reflected(content))
 	}
 }
 
@@ -121,7 +133,7 @@ func (c *copier) replace(p *plan, at unsafe.Pointer, hidden bool) {
 		c.elements(p.elem, pointee(at), n, hidden)
 	case p.elem.isMessage():
 		setPointee(at, reflect.ValueOf(proto.Clone(p.elem.pointer(from).(proto.Message))).UnsafePointer())
-	case hidden && p.elem.kind != kindBigInt:
+	case hidden && p.elem.kind != kindBigInt && p.elem.kind != kindLock:
 		c.incomplete = true
 	default:
 		c.adopt(p, at, p.elem.cloneRun(from, 1))

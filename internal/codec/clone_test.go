@@ -6,8 +6,6 @@ import (
 	"math/big"
 	"reflect"
 	"testing"
-
-	"github.com/shopspring/decimal"
 )
 
 func TestCloneSharesNothingMutable(t *testing.T) {
@@ -17,7 +15,6 @@ func TestCloneSharesNothingMutable(t *testing.T) {
 		Bytes   [1][]byte
 		Int     big.Int
 		Rat     *big.Rat
-		Price   decimal.Decimal
 		Words   words
 		Maybe   optional[int]
 		Counts  map[string]int
@@ -25,7 +22,7 @@ func TestCloneSharesNothingMutable(t *testing.T) {
 	build := func(maybe *int) value {
 		return value{
 			new(sampleProduct()), tree{ByName: map[string]*tree{"a": {Children: []tree{{}}}}}, [1][]byte{{1}},
-			*big.NewInt(-77), big.NewRat(2, 3), decimal.New(5, 0), words{[]string{"a"}}, optional[int]{maybe}, map[string]int{"a": 1},
+			*big.NewInt(-77), big.NewRat(2, 3), words{[]string{"a"}}, optional[int]{maybe}, map[string]int{"a": 1},
 		}
 	}
 	c := mustNew[value](t, nil)
@@ -42,9 +39,6 @@ func TestCloneSharesNothingMutable(t *testing.T) {
 		}
 		if !reflect.DeepEqual(original, build(maybe)) {
 			t.Errorf("changing the clone changed the original: %+v", original)
-		}
-		if reflect.ValueOf(clone.Price).Field(0).Pointer() == reflect.ValueOf(original.Price).Field(0).Pointer() {
-			t.Error("the decimals share their big.Int")
 		}
 	}
 }

@@ -6,6 +6,10 @@
 // they cannot disagree about what a value consists of. All but the first two
 // work on addresses; memory.go has the rules that keep that safe.
 //
+// No marshaler is trusted, apart from protobuf's and a few of the standard
+// library's: what one writes is read back and compared with the value
+// (marshaler.go, json.go, compare.go).
+//
 // The encoding is our own because no library that we measured returns values
 // unchanged. fxamacker/cbor and shamaton/msgpack both zero a named type over
 // time.Time and flatten a pointer to a nil pointer; cbor drops the other fields
@@ -14,7 +18,6 @@
 package codec
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -32,22 +35,6 @@ type Custom[V any] interface {
 	Unmarshal([]byte) (V, error)
 }
 
-// JSON returns a codec backed by encoding/json.
-func JSON[V any]() Custom[V] { return jsonCodec[V]{} }
-
-type jsonCodec[V any] struct{}
-
-func (jsonCodec[V]) Marshal(v V) ([]byte, error) {
-	// Through a pointer, so that MarshalJSON on a pointer receiver is found.
-	return json.Marshal(&v)
-}
-
-func (jsonCodec[V]) Unmarshal(data []byte) (V, error) {
-	var v V
-	err := json.Unmarshal(data, &v)
-	return v, err
-}
-
 // Payload is an encoded value.
 type Payload struct {
 	Data       string
@@ -58,6 +45,7 @@ type Payload struct {
 // concurrent use.
 type Codec[V any] struct {
 	plan    *plan
+	own     *ownTypes
 	custom  Custom[V]
 	shape   uint64
 	benches sync.Pool
@@ -75,31 +63,36 @@ type bench[V any] struct {
 const maxKeptBuffer = 4 << 20
 
 // New returns the codec for V: custom, or the default one if that is nil. The
-// version is mixed into Shape. The error names the field that is in the way.
-func New[V any](custom Custom[V], version string) (*Codec[V], error) {
-	p := newPlan(reflect.TypeFor[V]())
+// version is mixed into Shape. The error names every field that is in the way.
+func New[V any](custom Custom[V], version string, fields Fields) (*Codec[V], error) {
+	choice := choice{Fields: fields}
+	p := newPlan(reflect.TypeFor[V](), &choice)
+	if err := errors.Join(choice.check(), checkTags(p)); err != nil {
+		return nil, err
+	}
+	c := &Codec[V]{plan: p, custom: custom}
+	var name string
 	var err error
-	if custom == nil {
-		err = checkDefault(p)
-	} else {
-		_, isJSON := custom.(jsonCodec[V])
-		err = checkCustom(p, isJSON)
+	switch custom.(type) {
+	case nil:
+		name = "default"
+		prepareDefault(p)
+		c.own, err = checkDefault(p, fields)
+	case jsonCodec[V]:
+		name, c.custom = jsonName(p), newCheckedJSON[V](p)
+		err = checkJSON(p, fields)
+	default:
+		name = customName(custom)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c := &Codec[V]{plan: p, custom: custom, shape: shapeOf(p, codecName(custom), version)}
+	c.shape = shapeOf(p, name, version)
 	c.benches.New = func() any { return new(bench[V]) }
 	return c, nil
 }
 
-func codecName[V any](custom Custom[V]) string {
-	switch custom.(type) {
-	case nil:
-		return "default"
-	case jsonCodec[V]:
-		return "json"
-	}
+func customName[V any](custom Custom[V]) string {
 	t := reflect.TypeOf(custom)
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -144,6 +137,7 @@ func (c *Codec[V]) marshal(v V, maxBytes int, use func(raw []byte)) (err error) 
 
 	var raw []byte
 	if c.custom == nil {
+		b.enc.own = c.own
 		raw, err = b.enc.run(c.plan, unsafe.Pointer(&b.value), maxBytes)
 	} else if err = checkAcyclic(c.plan, unsafe.Pointer(&b.value)); err == nil {
 		raw, err = c.custom.Marshal(c.withoutDropped(v))
@@ -169,19 +163,20 @@ func (c *Codec[V]) unmarshal(raw string) (v V, err error) {
 	}
 	b := c.borrow()
 	defer c.release(b)
+	b.dec.own = c.own
 	if err := b.dec.run(c.plan, unsafe.Pointer(&b.value), raw); err != nil {
 		return v, err
 	}
 	return b.value, nil
 }
 
-// withoutDropped zeroes the levee:"-" fields, which a custom codec knows
-// nothing of, in a copy of v.
+// withoutDropped zeroes the omitted fields, which a custom codec knows nothing
+// of, in a copy of v.
 func (c *Codec[V]) withoutDropped(v V) V {
-	if c.plan.drops {
-		detach(c.plan, unsafe.Pointer(&v))
+	if !c.plan.drops {
+		return v
 	}
-	return v
+	return *(*V)(c.plan.withoutDropped(unsafe.Pointer(new(v))))
 }
 
 // explain, deferred, turns a panic in user code into an error, and says which
@@ -191,7 +186,7 @@ func (c *Codec[V]) explain(verb string, err *error) {
 		*err = fmt.Errorf("panic: %v", r)
 	}
 	if *err != nil {
-		*err = fmt.Errorf("%s %v: %w", verb, c.plan.typ, *err)
+		*err = fmt.Errorf("%s %v: %w", verb, c.plan.typ, withPath(c.plan, *err))
 	}
 }
 

@@ -43,7 +43,7 @@ func TestDroppedFieldsAreHiddenFromACustomCodec(t *testing.T) {
 }
 
 func TestJSONRefusesAFieldThatItCannotKeep(t *testing.T) {
-	_, err := New(JSON[account](), "")
+	_, err := New(JSON[account](), "", Fields{})
 	wantError(t, err, "account.Hash", "default codec")
 }
 
@@ -74,7 +74,7 @@ func TestFailuresOfUserCodeAreErrors(t *testing.T) {
 	builtIn := mustNew[faulty](t, nil)
 	_, err := builtIn.Encode(faulty{panics: true}, noLimit)
 	wantError(t, err, "encode codec.faulty", "boom")
-	if _, err := builtIn.Decode(Payload{Data: "\x01"}, noLimit); !errors.Is(err, errBroken) {
+	if _, err := builtIn.Decode(Payload{Data: "\x01\x00"}, noLimit); !errors.Is(err, errBroken) {
 		t.Errorf("got %v, want the marshaler's error", err)
 	}
 

@@ -31,6 +31,7 @@ type decoder struct {
 	// slices could all claim the same bytes.
 	unclaimed int
 	depth     int
+	own       *ownTypes
 	err       error
 }
 
@@ -92,8 +93,16 @@ func (d *decoder) value(p *plan, at unsafe.Pointer) {
 			d.atMost(0)
 		}
 		d.elements(p.elem, at, p.length)
-	default:
+	case reflect.Pointer, reflect.Slice, reflect.Map:
 		d.reference(p, at)
+	case reflect.Interface:
+		d.held(p, at)
+	case kindEnum:
+		d.enum(p, at)
+	case kindLocation:
+		*(**time.Location)(at) = d.location()
+	default: // a lock, or what is carried only while it is zero
+		d.atMost(0)
 	}
 }
 
@@ -163,24 +172,11 @@ func (d *decoder) structure(p *plan, at unsafe.Pointer) {
 	case len(p.fields) == 0:
 		d.atMost(0)
 	default:
-		for i := range p.fields {
-			f := &p.fields[i]
+		fields := p.fields
+		for i := range fields {
+			f := &fields[i]
 			d.value(f.plan, f.in(at))
 		}
-	}
-}
-
-func (d *decoder) opaque(p *plan, at unsafe.Pointer) {
-	n := d.uint()
-	if n == 0 {
-		return
-	}
-	data := []byte(d.take(n - 1)) // a copy: the method may keep it or write to it
-	if d.err != nil {
-		return
-	}
-	if err := p.methods.unmarshal(p.pointer(at), data); err != nil {
-		d.fail(fmt.Errorf("%v: %w", p.typ, err))
 	}
 }
 
@@ -215,7 +211,7 @@ func (d *decoder) reference(p *plan, at unsafe.Pointer) {
 		first := p.elem.allocRun(int(n))
 		*(*sliceHeader)(at) = sliceHeader{first, int(n), int(n)}
 		d.elements(p.elem, first, int(n))
-	case p.kind == reflect.Map && d.claim(n, p.key.minWire+p.elem.minWire):
+	case p.kind == reflect.Map && (n == 0 || p.key.settled()) && d.claim(n, p.key.minWire+p.elem.minWire):
 		if d.entries(p, at, int(n)) != int(n) {
 			d.fail(errDuplicateKey)
 		}

@@ -14,6 +14,7 @@ type encoder struct {
 	buf      []byte
 	maxBytes int
 	trail    trail
+	own      *ownTypes
 	err      error
 }
 
@@ -21,6 +22,12 @@ func (e *encoder) run(p *plan, at unsafe.Pointer, maxBytes int) ([]byte, error) 
 	e.maxBytes = maxBytes
 	e.value(p, at)
 	return e.buf, e.err
+}
+
+func (e *encoder) fail(err error) {
+	if e.err == nil {
+		e.err = err
+	}
 }
 
 func (e *encoder) value(p *plan, at unsafe.Pointer) {
@@ -64,8 +71,18 @@ func (e *encoder) value(p *plan, at unsafe.Pointer) {
 			e.uint(0)
 		}
 		e.elements(p.elem, at, p.length)
-	default:
+	case reflect.Pointer, reflect.Slice, reflect.Map:
 		e.reference(p, at)
+	case reflect.Interface:
+		e.held(p, at)
+	case kindEnum:
+		e.enum(p, at)
+	case kindLocation:
+		e.location(*(**time.Location)(at))
+	case kindLock:
+		e.uint(0)
+	default:
+		e.nothing(p, at)
 	}
 }
 
@@ -76,8 +93,9 @@ func (e *encoder) uint(n uint64) { e.buf = binary.AppendUvarint(e.buf, n) }
 func (e *encoder) present(n int) { e.uint(uint64(n) + 1) }
 
 func (e *encoder) string(s string) {
-	e.uint(uint64(len(s)))
-	e.bytes(bytesOf(s))
+	if e.hasRoom(len(s)) {
+		e.buf = append(binary.AppendUvarint(e.buf, uint64(len(s))), s...)
+	}
 }
 
 func (e *encoder) bytes(b []byte) {
@@ -102,36 +120,31 @@ func (e *encoder) bigInt(n *big.Int) {
 
 func (e *encoder) structure(p *plan, at unsafe.Pointer) {
 	switch {
+	case e.err != nil:
 	case p.opaque:
 		e.opaque(p, at)
 	case len(p.fields) == 0:
 		e.uint(0)
+	case p.unlisted && e.holdsUnlisted(p, at):
 	default:
-		for i := range p.fields {
-			f := &p.fields[i]
-			e.value(f.plan, f.in(at))
+		fields := p.fields
+		for i := range fields {
+			f := &fields[i]
+			if e.value(f.plan, f.in(at)); e.err != nil {
+				e.err = inField(f, e.err)
+				return
+			}
 		}
 	}
 }
 
-func (e *encoder) opaque(p *plan, at unsafe.Pointer) {
-	// Many marshalers reject the zero value, or return it as something else.
-	if !p.isMessage() && p.reflected(at).IsZero() {
-		e.uint(0)
-		return
+// nothing writes a value of a type that is carried only while it is zero. New
+// allows such a type only inside a struct that has a marshaler.
+func (e *encoder) nothing(p *plan, at unsafe.Pointer) {
+	if pointee(at) != nil {
+		e.fail(fmt.Errorf("a %v cannot be stored", p.typ))
 	}
-	if e.err == nil {
-		e.err = checkAcyclic(p, at)
-	}
-	if e.err != nil {
-		return
-	}
-	data, err := p.methods.marshal(p.pointer(at))
-	if err != nil {
-		e.err = fmt.Errorf("%s of %v: %w", p.methods.name, p.typ, err)
-	}
-	e.present(len(data))
-	e.bytes(data)
+	e.uint(0)
 }
 
 func (e *encoder) reference(p *plan, at unsafe.Pointer) {
@@ -165,7 +178,9 @@ func (e *encoder) elements(elem *plan, first unsafe.Pointer, n int) {
 		return
 	}
 	for i := 0; i < n && e.hasRoom(n-i); i++ {
-		e.value(elem, elem.index(first, i))
+		if e.value(elem, elem.index(first, i)); e.err != nil {
+			e.err = inElement(i, e.err)
+		}
 	}
 }
 
@@ -182,10 +197,17 @@ func (e *encoder) entries(p *plan, at unsafe.Pointer) {
 		}
 		return
 	}
-	e.present(p.reflected(at).Len())
+	n := p.reflected(at).Len()
+	if n > 0 && !p.key.settled() {
+		e.fail(fmt.Errorf("keys of type %v would not be equal after a copy", p.key.typ))
+		return
+	}
+	e.present(n)
 	p.eachEntry(pointee(at), func(key, elem unsafe.Pointer) bool {
 		e.value(p.key, key)
-		e.value(p.elem, elem)
+		if e.value(p.elem, elem); e.err != nil {
+			e.err = inEntry(p.key, key, e.err)
+		}
 		return e.hasRoom(0)
 	})
 }

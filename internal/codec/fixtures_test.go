@@ -48,7 +48,7 @@ type tree struct {
 
 func mustNew[V any](t testing.TB, custom Custom[V]) *Codec[V] {
 	t.Helper()
-	c, err := New(custom, "")
+	c, err := New(custom, "", Fields{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,3 +85,19 @@ type funcCodec[V any] struct {
 
 func (c funcCodec[V]) Marshal(v V) ([]byte, error)      { return c.marshal(v) }
 func (c funcCodec[V]) Unmarshal(data []byte) (V, error) { return c.unmarshal(data) }
+
+func mustLoad(t testing.TB, zone string) *time.Location {
+	t.Helper()
+	location, err := time.LoadLocation(zone)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return location
+}
+
+// encodeError returns the error of encoding v.
+func encodeError[V any](t *testing.T, custom Custom[V], v V) error {
+	t.Helper()
+	_, err := mustNew(t, custom).Encode(v, noLimit)
+	return err
+}

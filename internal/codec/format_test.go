@@ -2,10 +2,12 @@ package codec
 
 import (
 	"encoding/hex"
+	"log/slog"
 	"math/big"
 	"net/netip"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -43,7 +45,15 @@ func TestWireFormatIsPinned(t *testing.T) {
 	encodesAs(t, map[string]string{"a": "b"}, "02 0161 0162")
 	encodesAs(t, map[int]bool{1: true}, "02 02 01")
 	encodesAs(t, time.Unix(1, 2).UTC(), "02 02 00")
-	encodesAs(t, time.Unix(1, 2).In(time.FixedZone("CET", 3600)), "02 02 02 a038 03434554")
+	encodesAs(t, time.Unix(1, 2).In(time.FixedZone("", 3600)), "02 02 02 a038 00")
+	encodesAs(t, time.Unix(1, 2).In(time.FixedZone("CET", 3600)), "02 02 03 a038 03434554")
+	encodesAs(t, time.Unix(1, 2).In(mustLoad(t, "Asia/Tokyo")), "02 02 04 a0fa03 034a5354 0a417369612f546f6b796f")
+	encodesAs(t, [2]*time.Location{nil, time.UTC}, "00 02 80c8deef0b 00 00")
+	encodesAs(t, new(sync.RWMutex), "01 00")
+	encodesAs(t, []any{nil, true, "a", int64(-1)}, "05 00 0201 060161 2e01")
+	encodesAs(t, slog.LevelWarn, "08 045741524e")
+	encodesAs(t, [2]words{{}, {[]string{"a"}}}, "00 00  02 61 00")
+	encodesAs(t, words{[]string{"a b"}}, "04 612062  01 02 03612062  00")
 	encodesAs(t, *big.NewInt(-258), "03 0102")
 	encodesAs(t, [2]netip.Addr{{}, netip.MustParseAddr("10.0.0.1")}, "00 05 0a000001")
 	encodesAs(t, wrapperspb.Int64(5), "01 03 0805")
@@ -59,7 +69,7 @@ func TestCompressedPayloadIsASnappyBlock(t *testing.T) {
 
 func shape[V any](t *testing.T, custom Custom[V], version string) uint64 {
 	t.Helper()
-	c, err := New(custom, version)
+	c, err := New(custom, version, Fields{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,17 +78,16 @@ func shape[V any](t *testing.T, custom Custom[V], version string) uint64 {
 
 func TestShapesArePinned(t *testing.T) {
 	type numbers struct {
-		Int   *big.Int
-		Rat   big.Rat
-		Addr  netip.Addr
-		Words words
-		ID    [16]byte
+		Int  *big.Int
+		Rat  big.Rat
+		Addr netip.Addr
+		ID   [16]byte
 	}
 	got := []uint64{
 		shape[product](t, nil, ""), shape[tree](t, nil, "v2"), shape[numbers](t, nil, ""),
-		shape(t, JSON[product](), ""), shape[*structpb.Struct](t, nil, ""),
+		shape(t, JSON[product](), ""), shape[*structpb.Struct](t, nil, ""), shape[words](t, nil, ""),
 	}
-	want := []uint64{0x4b77f3bb20802ee2, 0xe9a500769c6e97dd, 0x881311e79ff06f21, 0xb7120040514bfbaa, 0xd434529e206e4910}
+	want := []uint64{0x4b77f3bb20802ee2, 0xe9a500769c6e97dd, 0x27436b58d9944506, 0xb7120040514bfbaa, 0xd434529e206e4910, 0xded7b98d7caf0e13}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#x, want %#x", got, want)
 	}

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"reflect"
 	"unsafe"
 )
@@ -45,7 +46,9 @@ func (p *plan) repoint(at, to unsafe.Pointer) {
 func (p *plan) reflected(at unsafe.Pointer) reflect.Value { return reflect.NewAt(p.typ, at).Elem() }
 
 // pointer returns the address as a *T, for calling methods.
-func (p *plan) pointer(at unsafe.Pointer) any { return reflect.NewAt(p.typ, at).Interface() }
+func (p *plan) pointer(at unsafe.Pointer) any {
+	return reflect.NewAt(cmp.Or(p.standard, p.typ), at).Interface()
+}
 
 func (p *plan) alloc() unsafe.Pointer { return reflect.New(p.typ).UnsafePointer() }
 

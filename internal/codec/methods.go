@@ -3,15 +3,20 @@ package codec
 import (
 	"encoding"
 	"encoding/json"
+	"fmt"
+	"math/big"
+	"net/netip"
 	"reflect"
+	"slices"
+	"unsafe"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/runtime/protoimpl"
 )
 
-// methods is one convention by which a struct marshals itself. Its functions
-// take a pointer to the struct, so that either kind of receiver is found.
+// methods is one convention by which a type marshals itself. Its functions
+// take a pointer to the value, so that either kind of receiver is found.
 type methods struct {
 	name      string
 	out, in   reflect.Type
@@ -38,6 +43,7 @@ var (
 		func(m proto.Message, data []byte) error {
 			return proto.UnmarshalOptions{AllowPartial: true, Merge: true}.Unmarshal(data, m)
 		})
+	textMethods = convention("MarshalText", encoding.TextMarshaler.MarshalText, encoding.TextUnmarshaler.UnmarshalText)
 	jsonMethods = convention("MarshalJSON", json.Marshaler.MarshalJSON, json.Unmarshaler.UnmarshalJSON)
 
 	// conventions has the most faithful first.
@@ -45,12 +51,39 @@ var (
 		messageMethods,
 		convention("MarshalBinary", encoding.BinaryMarshaler.MarshalBinary, encoding.BinaryUnmarshaler.UnmarshalBinary),
 		convention("GobEncode", gobEncoder.GobEncode, gobDecoder.GobDecode),
-		convention("MarshalText", encoding.TextMarshaler.MarshalText, encoding.TextUnmarshaler.UnmarshalText),
+		textMethods,
 		jsonMethods,
 	}
 
 	messageStateType = reflect.TypeFor[protoimpl.MessageState]()
 )
+
+// exactTypes are the standard library's whose marshalers keep all of a value, in
+// a form that no Go release changes. Only theirs and protobuf's go unchecked.
+var exactTypes = []reflect.Type{
+	reflect.TypeFor[big.Rat](), reflect.TypeFor[big.Float](),
+	reflect.TypeFor[netip.Addr](), reflect.TypeFor[netip.AddrPort](), reflect.TypeFor[netip.Prefix](),
+}
+
+func exactTypeOf(t reflect.Type) reflect.Type {
+	if i := slices.IndexFunc(exactTypes, t.ConvertibleTo); i >= 0 {
+		return exactTypes[i]
+	}
+	return nil
+}
+
+// isExact reports whether the struct's marshaler is known to lose nothing.
+func (p *plan) isExact() bool { return p.standard != nil || p.isMessage() }
+
+// try calls code that is not ours, and turns its panic into an error.
+func try(call func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v", r)
+		}
+	}()
+	return call()
+}
 
 // methodsOf returns the convention that covers the whole of struct t, or nil.
 func methodsOf(t reflect.Type) *methods {
@@ -90,4 +123,18 @@ func (m *methods) partlyOfferedBy(t reflect.Type) bool {
 
 func descriptorOf(message reflect.Type) protoreflect.MessageDescriptor {
 	return reflect.New(message).Interface().(proto.Message).ProtoReflect().Descriptor()
+}
+
+// write marshals the value at the address.
+func (m *methods) write(p *plan, at unsafe.Pointer) (data []byte, err error) {
+	err = try(func() (err error) {
+		data, err = m.marshal(p.pointer(at))
+		return err
+	})
+	return data, err
+}
+
+// read unmarshals a copy of data, since the method may keep it or write to it.
+func (m *methods) read(p *plan, at unsafe.Pointer, data string) error {
+	return try(func() error { return m.unmarshal(p.pointer(at), []byte(data)) })
 }

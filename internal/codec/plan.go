@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"math/big"
 	"reflect"
 	"slices"
@@ -14,6 +15,11 @@ const (
 	kindTime = reflect.UnsafePointer + 1 + iota
 	kindBigInt
 	kindHandle // a unique.Handle, as in netip.Addr: an immutable pointer
+	kindLock   // a mutex, whose state is not part of a value
+
+	// Only the default codec has these.
+	kindLocation // a *time.Location
+	kindEnum     // an integer that has a name; elem is the bare number
 )
 
 // plan is what reflection found out about one type. It does not change once
@@ -25,17 +31,23 @@ type plan struct {
 
 	key, elem *plan   // as in reflect.Type
 	length    int     // of an array
-	fields    []field // of a struct, without those tagged levee:"-"
-	dropped   []field // the fields tagged levee:"-"
+	fields    []field // of a struct, without the omitted ones
+	dropped   []field // the omitted fields
 	shared    []field // the fields that an assignment does not finish copying
 
-	methods *methods // a struct's own marshaler, if it has one
-	opaque  bool     // the default codec calls methods instead of reading fields
+	methods  *methods     // a struct's own marshaler, if it has one
+	opaque   bool         // the default codec calls methods instead of reading fields
+	standard reflect.Type // the one of exactTypes that typ is, or is named over
+	names    []*methods   // the ways in which an enum names its numbers
 
 	scalar bool // holds no pointer at all
 	flat   bool // holds no pointer to anything mutable
-	drops  bool // leads to a field tagged levee:"-"
+	drops  bool // leads to an omitted field
 	open   bool // leads to a recursive type or an interface: values may be cyclic
+	isAny  bool // an interface without methods
+
+	unlisted bool // a struct that has an unlisted field
+	jsonAny  bool // leads to an any that encoding/json fills
 
 	minWire   int                                 // fewest bytes that encode a value
 	runsType  reflect.Type                        // [2][]typ
@@ -49,8 +61,13 @@ type field struct {
 	tag    reflect.StructTag
 	offset uintptr
 	// private is set for an unexported field and unlisted for a json:"-" one,
-	// unless levee:"keep" vouches for it.
+	// unless it is kept.
 	private, unlisted bool
+
+	kept, exported, embedded bool
+	// selectors are the names that pick this field in Keep and Omit, the most
+	// general first. The internals of a type that we know have none.
+	selectors []string
 }
 
 // hidden reports whether the field's content is the business of its owner's
@@ -59,22 +76,28 @@ func (f *field) hidden() bool { return f.private || f.unlisted }
 
 const decimalPackage = "github.com/shopspring/decimal"
 
+// sealedPackages have types that are stored whole. Keep and Omit do not see
+// their unexported fields, which a bare name such as "name" would match.
+var sealedPackages = []string{"math/big", "net/netip", "time"}
+
 var (
 	timeType     = reflect.TypeFor[time.Time]()
-	locationType = reflect.TypeFor[*time.Location]()
+	locationType = reflect.TypeFor[time.Location]()
+	onceType     = reflect.TypeFor[sync.Once]()
 	bigIntType   = reflect.TypeFor[big.Int]()
 )
 
 // planner builds the plans of a type and of all types it refers to.
 type planner struct {
-	plans map[reflect.Type]*plan
+	plans  map[reflect.Type]*plan
+	choice *choice
 	// References are followed last. A type contains itself only through one,
 	// so the parts of a struct or array are always complete before the whole.
 	unlinked []*plan
 }
 
-func newPlan(t reflect.Type) *plan {
-	b := planner{plans: map[reflect.Type]*plan{}}
+func newPlan(t reflect.Type, c *choice) *plan {
+	b := planner{plans: map[reflect.Type]*plan{}, choice: c}
 	root := b.plan(t)
 	for len(b.unlinked) > 0 {
 		p := b.unlinked[0]
@@ -129,11 +152,13 @@ func (b *planner) plan(t reflect.Type) *plan {
 		p.cloneMap, p.stringMap = mapCloner(t), t.ConvertibleTo(reflect.TypeFor[map[string]string]())
 		b.unlinked = append(b.unlinked, p)
 	case reflect.Pointer, reflect.Slice:
-		p.flat = t == locationType
+		p.flat = t.Kind() == reflect.Pointer && t.Elem() == locationType
 		b.unlinked = append(b.unlinked, p)
 	case reflect.String:
 		p.flat = true
-	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
+	case reflect.Interface:
+		p.isAny = t.NumMethod() == 0
+	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 	default:
 		p.scalar, p.flat = true, true
 	}
@@ -152,26 +177,48 @@ func (b *planner) structure(p *plan) {
 	case t.PkgPath() == "unique":
 		p.kind, p.flat = kindHandle, true
 		return
+	case isLockType(t):
+		p.kind, p.scalar, p.flat = kindLock, true, true
+		return
 	}
-	p.methods = methodsOf(p.typ)
+	p.standard = exactTypeOf(p.typ)
+	p.methods = methodsOf(cmp.Or(p.standard, p.typ))
 	p.scalar, p.flat = true, !p.isMessage()
 	for sf := range p.typ.Fields() {
-		f := field{plan: b.plan(sf.Type), name: sf.Name, tag: sf.Tag, offset: sf.Offset}
+		f, omitted := b.field(p, sf)
 		p.scalar = p.scalar && f.scalar
-		// The two fields of a decimal are plain data, and its marshaler would
-		// be slower and turn the zero value into an allocated zero.
-		visible := sf.IsExported() || sf.Anonymous || sf.PkgPath == decimalPackage || p.isMessage()
-		kept := sf.Tag.Get("levee") == "keep"
-		f.private, f.unlisted = !visible && !kept, sf.Tag.Get("json") == "-" && !kept
 		switch {
-		case sf.Tag.Get("levee") == "-":
+		case omitted:
 			p.dropped = append(p.dropped, f)
 		case sf.Name == "_", f.private && f.size == 0, sf.Type == messageStateType:
 		default:
 			p.fields = append(p.fields, f)
-			p.flat = p.flat && f.flat
+			p.flat, p.unlisted = p.flat && f.flat, p.unlisted || f.unlisted
 		}
 	}
+}
+
+func (b *planner) field(owner *plan, sf reflect.StructField) (f field, omitted bool) {
+	t := sf.Type
+	if sf.PkgPath == "sync/atomic" && t.Kind() == reflect.UnsafePointer {
+		t = owner.typ.Field(0).Type.Elem() // an atomic.Pointer[T] begins with a [0]*T
+	}
+	f = field{plan: b.plan(t), name: sf.Name, tag: sf.Tag, offset: sf.Offset, exported: sf.IsExported(), embedded: sf.Anonymous}
+	// These hide nothing but plain data. A decimal's marshaler would be slower,
+	// and turn the zero value into an allocated zero.
+	plain := sf.PkgPath == decimalPackage || sf.PkgPath == "sync/atomic" || owner.typ == onceType || owner.isMessage()
+	if f.exported || !plain && !slices.Contains(sealedPackages, sf.PkgPath) {
+		f.selectors = selectorsOf(owner.typ, sf.Name)
+	}
+	f.kept, omitted = b.choice.decide(&f)
+	if !f.kept && !isLockType(indirect(t)) {
+		f.private, f.unlisted = !f.exported && !f.embedded && !plain, sf.Tag.Get("json") == "-"
+	}
+	return f, omitted
+}
+
+func isLockType(t reflect.Type) bool {
+	return t.ConvertibleTo(reflect.TypeFor[sync.Mutex]()) || t.ConvertibleTo(reflect.TypeFor[sync.RWMutex]())
 }
 
 // settled reports whether an assignment leaves nothing to copy or to zero.
@@ -179,36 +226,13 @@ func (p *plan) settled() bool { return p.flat && !p.drops }
 
 func (p *plan) isMessage() bool { return p.methods == messageMethods }
 
-func (p *plan) children() []*plan {
-	var all []*plan
-	for _, f := range p.fields {
-		all = append(all, f.plan)
-	}
-	return slices.DeleteFunc(append(all, p.key, p.elem), func(q *plan) bool { return q == nil })
-}
-
-// family lists p and every plan that it leads to, once each.
-func (p *plan) family() []*plan {
-	seen := map[*plan]bool{p: true}
-	all := []*plan{p}
-	for i := 0; i < len(all); i++ {
-		for _, q := range all[i].children() {
-			if !seen[q] {
-				seen[q] = true
-				all = append(all, q)
-			}
-		}
-	}
-	return all
-}
-
 var dynamicPlans sync.Map // reflect.Type to *plan
 
 // dynamicPlan returns the plan for a type met inside an interface.
 func dynamicPlan(t reflect.Type) *plan {
 	p, ok := dynamicPlans.Load(t)
 	if !ok {
-		p, _ = dynamicPlans.LoadOrStore(t, newPlan(t))
+		p, _ = dynamicPlans.LoadOrStore(t, newPlan(t, new(choice)))
 	}
 	return p.(*plan)
 }

@@ -1,24 +1,40 @@
 package codec
 
 import (
+	"log/slog"
 	"math/big"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"runtime/metrics"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/shopspring/decimal"
 	"google.golang.org/protobuf/types/known/structpb"
 	"pgregory.net/rapid"
 )
+
+// record has what gob loses: unexported fields, pointers to zero and empty lists.
+type record struct {
+	Count  *int
+	Labels []string
+	hidden map[string]float64
+}
+
+type document struct{ Body any }
+
+// drawnCommonTypes stops short of big.Rat, whose fields fill would make invalid.
+const drawnCommonTypes = 80
 
 // drawType makes up a type that the default codec has to accept.
 func drawType(t *rapid.T, depth int) reflect.Type {
 	leaves := []any{
 		false, "", 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0), uint64(0),
-		float32(0), 0.0, complex64(0), struct{}{}, time.Time{}, big.Int{},
+		float32(0), 0.0, complex64(0), struct{}{}, time.Time{}, big.Int{}, slog.Level(0),
+		viaGob[record]{}, masked[record]{}, viaGob[[]masked[string]]{}, optional[map[string]*int8]{}, words{}, url.URL{}, document{},
 	}
 	leaf := func(from []any) reflect.Type { return reflect.TypeOf(rapid.SampledFrom(from).Draw(t, "leaf")) }
 	if depth == 0 {
@@ -35,7 +51,7 @@ func drawType(t *rapid.T, depth int) reflect.Type {
 	case 3:
 		return reflect.MapOf(leaf([]any{"", 0, uint8(0), variant{}, struct{}{}}), inner())
 	default:
-		return reflect.StructOf([]reflect.StructField{{Name: "A", Type: inner()}, {Name: "B", Type: inner()}, {Name: "C", Type: inner()}})
+		return reflect.StructOf([]reflect.StructField{{Name: "A", Type: inner()}, {Name: "B", Type: inner()}, {Name: "kept", PkgPath: "codec", Type: inner()}})
 	}
 }
 
@@ -48,6 +64,14 @@ func fill(t *rapid.T, v reflect.Value) {
 	case v.Type() == bigIntType:
 		if n != 0 {
 			v.Addr().Interface().(*big.Int).Lsh(big.NewInt(n), uint(n&127))
+		}
+	case kind == reflect.Interface:
+		if n > 0 {
+			held := reflect.New(rapid.SampledFrom(commonTypes().plans[:drawnCommonTypes]).Draw(t, "held").typ).Elem()
+			if !strings.Contains(held.Type().String(), "interface") || n%4 == 0 {
+				fill(t, held)
+			}
+			v.Set(held)
 		}
 	case kind == reflect.Bool:
 		v.SetBool(n&1 == 1)
@@ -63,7 +87,7 @@ func fill(t *rapid.T, v reflect.Value) {
 		v.SetComplex(complex(float64(n), 0.5))
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
-			fill(t, v.Field(i))
+			fill(t, settable(v.Field(i)))
 		}
 	case kind != reflect.Array && n < 0: // stays nil
 	case kind == reflect.Pointer:
@@ -87,6 +111,16 @@ func fill(t *rapid.T, v reflect.Value) {
 	}
 }
 
+func settable(field reflect.Value) reflect.Value {
+	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
+}
+
+func wipeCopy(v reflect.Value) {
+	shallow := reflect.New(v.Type()).Elem()
+	shallow.Set(v)
+	wipe(shallow)
+}
+
 // wipe zeroes v and everything that it refers to.
 func wipe(v reflect.Value) {
 	switch kind := v.Kind(); {
@@ -95,19 +129,19 @@ func wipe(v reflect.Value) {
 		clear(v.Addr().Interface().(*big.Int).Bits())
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
-			wipe(v.Field(i))
+			wipe(settable(v.Field(i)))
 		}
 	case kind == reflect.Pointer && !v.IsNil():
 		wipe(v.Elem())
+	case kind == reflect.Interface && !v.IsNil():
+		wipeCopy(v.Elem())
 	case kind == reflect.Slice, kind == reflect.Array:
 		for i := range v.Len() {
 			wipe(v.Index(i))
 		}
 	case kind == reflect.Map:
 		for _, elem := range v.Seq2() {
-			settable := reflect.New(elem.Type()).Elem()
-			settable.Set(elem)
-			wipe(settable)
+			wipeCopy(elem)
 		}
 		v.Clear()
 	}
@@ -117,22 +151,30 @@ func wipe(v reflect.Value) {
 func TestAnyValueOfAnyTypeRoundTripsAndClones(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		typ := drawType(t, 4)
-		p := newPlan(typ)
-		if err := checkDefault(p); err != nil {
+		p := newPlan(typ, &choice{Fields: Fields{Keep: []string{"kept"}}})
+		prepareDefault(p)
+		own, err := checkDefault(p, Fields{})
+		if err != nil {
 			t.Fatal(err)
 		}
 		want, decoded, clone := reflect.New(typ), reflect.New(typ), reflect.New(typ)
 		fill(t, want.Elem())
 
-		raw, err := new(encoder).run(p, want.UnsafePointer(), noLimit)
+		raw, err := (&encoder{own: own}).run(p, want.UnsafePointer(), noLimit)
 		if err == nil {
-			err = new(decoder).run(p, decoded.UnsafePointer(), string(raw))
+			err = (&decoder{own: own}).run(p, decoded.UnsafePointer(), string(raw))
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
 		clone.Elem().Set(decoded.Elem())
-		if !detach(p, clone.UnsafePointer()) || !reflect.DeepEqual(clone.Interface(), want.Interface()) {
+		if !detach(p, clone.UnsafePointer()) {
+			if !slices.ContainsFunc(p.family(), (*plan).isOpaque) {
+				t.Fatal("plain data was not copied in memory")
+			}
+			detachGraph(p, clone.UnsafePointer())
+		}
+		if !reflect.DeepEqual(clone.Interface(), want.Interface()) {
 			t.Fatalf("the clone is %#v, want %#v", clone, want)
 		}
 		wipe(clone.Elem())
@@ -162,10 +204,14 @@ type everything struct {
 	Empty   []struct{}
 	Complex complex64
 	Keys    map[variant]**uint32
-	Price   decimal.Decimal
+	Int     *big.Int
 	Addr    netip.Addr
 	Words   []words
 	Message *structpb.Value
+	Held    any
+	Level   slog.Level
+	Zone    *time.Location
+	Lock    *sync.Mutex
 }
 
 func FuzzDecode(f *testing.F) {
@@ -176,8 +222,9 @@ func FuzzDecode(f *testing.F) {
 		{
 			Product: sampleProduct(), Tree: &tree{Children: []tree{{}}, ByName: map[string]*tree{"a": {}}},
 			Empty: make([]struct{}, 2), Keys: map[variant]**uint32{{"a", 1}: new(new(uint32(1)))},
-			Price: decimal.New(-199, -2), Addr: netip.IPv6Loopback(), Words: []words{{[]string{"a"}}},
-			Message: structpb.NewStringValue("a"),
+			Int: big.NewInt(-199), Addr: netip.IPv6Loopback(), Words: []words{{[]string{"a"}}, {[]string{"a b"}}},
+			Message: structpb.NewStringValue("a"), Held: map[string]any{"a": []any{1.5, variant{}, noon}},
+			Level: slog.LevelWarn, Zone: mustLoad(f, "America/New_York"), Lock: new(sync.Mutex),
 		},
 	} {
 		_, p := stored(f, c, seed)

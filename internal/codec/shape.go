@@ -32,11 +32,11 @@ func (d *describer) printf(format string, args ...any) {
 }
 
 // standardPackages have types whose fields vary with the Go release and the
-// platform while their encodings do not.
+// platform while what a custom codec makes of them does not.
 var standardPackages = []string{"math/big", "net/netip", "net/url", "regexp", "sync", "sync/atomic", "time"}
 
 func (d *describer) value(p *plan) {
-	if p.kind == reflect.Struct || p.open && p.typ.Name() != "" {
+	if p.kind == reflect.Struct || p.kind == kindLock || p.open && p.typ.Name() != "" {
 		if n, ok := d.plans[p]; ok {
 			d.printf("#%d", n)
 			return
@@ -50,7 +50,11 @@ func (d *describer) value(p *plan) {
 		d.printf("bigint")
 	case kindHandle:
 		d.printf("handle")
-	case reflect.Struct:
+	case kindLocation:
+		d.printf("location")
+	case kindEnum:
+		d.printf("enum ")
+	case reflect.Struct, kindLock:
 		d.structure(p)
 	case reflect.Array:
 		d.printf("[%d]", p.length)
@@ -73,12 +77,23 @@ func (d *describer) value(p *plan) {
 func (d *describer) structure(p *plan) {
 	if p.isMessage() {
 		d.message(descriptorOf(p.typ))
+		for _, q := range p.family() {
+			for _, f := range q.dropped {
+				d.printf("without %s.%s;", bareName(q.typ), f.name)
+			}
+		}
 		return
 	}
 	if p.opaque {
 		d.printf("%s ", p.methods.name)
 	}
-	if slices.Contains(standardPackages, p.typ.PkgPath()) {
+	switch {
+	case p.opaque && p.standard != nil:
+		d.printf("%s.%s", p.standard.PkgPath(), p.standard.Name())
+		return
+	case p.opaque:
+		d.printf("checked ")
+	case d.custom && !p.drops && slices.Contains(standardPackages, p.typ.PkgPath()):
 		d.printf("%s.%s", p.typ.PkgPath(), bareName(p.typ))
 		return
 	}

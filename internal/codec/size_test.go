@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shopspring/decimal"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -32,13 +31,12 @@ func weighsTrue[V any](t *testing.T, name string, custom Custom[V], v V) {
 }
 
 func TestSizeTracksTheRealHeap(t *testing.T) {
-	products, index, prices := make([]*product, 100), map[int64]variant{}, make([]decimal.Decimal, 50)
+	products, index := make([]*product, 100), map[int64]variant{}
 	for i := range products {
 		products[i] = new(sampleProduct())
 	}
 	for i := range int64(1000) {
 		index[i] = variant{SKU: strconv.FormatInt(i, 10)}
-		prices[i%50] = decimal.New(i, -2)
 	}
 	document := map[string]any{"name": "lamp", "sizes": []any{1.5, 2.5, map[string]any{"unit": "cm"}}}
 	message, err := structpb.NewStruct(document)
@@ -49,12 +47,12 @@ func TestSizeTracksTheRealHeap(t *testing.T) {
 	weighsTrue(t, "product as JSON", JSON[product](), sampleProduct())
 	weighsTrue(t, "compressed list", nil, products)
 	weighsTrue(t, "map", nil, index)
-	weighsTrue(t, "decimals", nil, prices)
 	weighsTrue(t, "string", nil, strings.Repeat("a", 3000))
 	weighsTrue(t, "bytes", nil, make([]byte, 50_000))
 	weighsTrue(t, "marshaler", nil, words{strings.Fields(strings.Repeat("word ", 40))})
 	weighsTrue(t, "hidden pointer", nil, optional[product]{new(sampleProduct())})
 	weighsTrue(t, "interfaces", JSON[map[string]any](), document)
+	weighsTrue(t, "any", nil, document)
 	weighsTrue(t, "protobuf with oneofs", nil, message)
 	weighsTrue(t, "protobuf", nil, protodesc.ToFileDescriptorProto(structpb.File_google_protobuf_struct_proto))
 }

@@ -1,42 +1,83 @@
 package codec
 
 import (
+	"errors"
+	"fmt"
 	"math"
-	"strings"
-	"sync/atomic"
 	"time"
-
-	"github.com/zeebo/xxh3"
 )
 
-// How a time's zone is stored.
+// How a time's zone is stored. All but the first come with the offset and the
+// abbreviation at that instant.
 const (
-	zoneUTC   = iota
-	zoneLocal // with offset and abbreviation, for a reader whose own zone differs
-	zoneOther // with offset and abbreviation
+	zoneUTC = iota
+	zoneLocal
+	// zoneOffset has an empty abbreviation. An entry that has one there may stand
+	// for a zone with clock changes, and is not used.
+	zoneOffset
+	zoneFixed
+	zoneNamed // followed by its name in the time zone database
 )
+
+var errZoneLost = errors.New("a time was stored without the name of its zone")
 
 func (e *encoder) time(t time.Time) {
 	e.int(t.Unix())
 	e.uint(uint64(t.Nanosecond()))
-	switch t.Location() {
-	case time.UTC:
+	location := t.Location()
+	if location == time.UTC {
 		e.uint(zoneUTC)
 		return
-	case time.Local:
-		e.uint(zoneLocal)
-	default:
-		e.uint(zoneOther)
 	}
-	name, offset := t.Zone()
+	abbreviation, offset := t.Zone()
+	kind := uint64(zoneLocal)
+	if location != time.Local {
+		kind = e.zoneKind(t, abbreviation)
+	}
+	e.uint(kind)
 	e.int(int64(offset))
-	e.string(name)
+	e.string(abbreviation)
+	if kind == zoneNamed {
+		e.string(location.String())
+	}
+}
+
+func (e *encoder) zoneKind(t time.Time, abbreviation string) uint64 {
+	if abbreviation == "" {
+		return zoneOffset
+	}
+	start, end := t.ZoneBounds()
+	name, fixed := t.Location().String(), start.IsZero() && end.IsZero()
+	if fixed && name == abbreviation { // of time.FixedZone, whatever its name suggests
+		return zoneFixed
+	}
+	if location, err := namedZone(name); err == nil && sameZone(t, t.In(location)) {
+		return zoneNamed
+	}
+	if !fixed {
+		e.fail(fmt.Errorf("time.LoadLocation does not give the zone %q: import time/tzdata, or convert the time to UTC", name))
+	}
+	return zoneFixed
+}
+
+// sameZone reports whether two times have one offset and abbreviation, and keep
+// them until the same moment.
+func sameZone(a, b time.Time) bool {
+	abbreviation, offset := a.Zone()
+	_, endA := a.ZoneBounds()
+	_, endB := b.ZoneBounds()
+	return hasZone(b, abbreviation, offset) && endA.Equal(endB)
+}
+
+func hasZone(t time.Time, abbreviation string, offset int) bool {
+	name, seconds := t.Zone()
+	return name == abbreviation && seconds == offset
 }
 
 func (d *decoder) time() time.Time {
 	seconds := d.int()
 	t := time.Unix(seconds, int64(d.atMost(uint64(time.Second-1))))
-	kind := d.atMost(zoneOther)
+	kind := d.atMost(zoneNamed)
 	if kind == zoneUTC {
 		return t.UTC()
 	}
@@ -44,41 +85,60 @@ func (d *decoder) time() time.Time {
 	if offset < math.MinInt32 || offset > math.MaxInt32 {
 		d.fail(errCorrupt)
 	}
-	name := d.take(d.uint())
-	if kind == zoneLocal {
-		if localName, localOffset := t.Zone(); localName == name && localOffset == int(offset) {
-			return t
-		}
+	abbreviation := d.take(d.uint())
+	switch {
+	case kind == zoneLocal && hasZone(t, abbreviation, int(offset)):
+		return t
+	case kind == zoneOffset && abbreviation != "":
+		d.fail(errZoneLost)
+	case kind == zoneNamed:
+		return d.inNamedZone(t, abbreviation, int(offset))
 	}
-	return t.In(fixedZone(name, int(offset)))
+	return t.In(fixedZone(abbreviation, int(offset)))
 }
 
-type zone struct {
-	name     string
-	offset   int
-	location *time.Location
+// inNamedZone fails if this instance lacks the zone or has other rules for it.
+// A fixed zone in its place would give wrong answers to calendar arithmetic.
+func (d *decoder) inNamedZone(t time.Time, abbreviation string, offset int) time.Time {
+	location, err := namedZone(d.take(d.uint()))
+	if err != nil {
+		d.fail(err)
+		return t
+	}
+	if t = t.In(location); !hasZone(t, abbreviation, offset) {
+		d.fail(fmt.Errorf("the writer had other rules for the time zone %v", location))
+	}
+	return t
 }
 
-// zones holds the first zones that the process decodes, for good: a Location
-// costs three allocations, and times are == only if they share one.
-var zones [256]atomic.Pointer[zone]
-
+// How a *time.Location is stored.
 const (
-	zoneProbes  = 8
-	maxZoneName = 64
+	locationNil = iota
+	locationLocal
+	locationOther // followed by zoneSample in that zone
 )
 
-func fixedZone(name string, offset int) *time.Location {
-	hash := xxh3.HashStringSeed(name, uint64(offset))
-	for i := uint64(0); i < zoneProbes && len(name) <= maxZoneName; i++ {
-		slot := &zones[(hash+i)%uint64(len(zones))]
-		if slot.Load() == nil {
-			owned := strings.Clone(name)
-			slot.CompareAndSwap(nil, &zone{owned, offset, time.FixedZone(owned, offset)})
-		}
-		if z := slot.Load(); z.offset == offset && z.name == name {
-			return z.location
-		}
+var zoneSample = time.Date(2020, time.July, 1, 0, 0, 0, 0, time.UTC)
+
+func (e *encoder) location(l *time.Location) {
+	switch {
+	case l == nil:
+		e.uint(locationNil)
+	case l == time.Local && l != time.UTC:
+		e.uint(locationLocal)
+	default:
+		e.uint(locationOther)
+		e.time(zoneSample.In(l))
 	}
-	return time.FixedZone(strings.Clone(name), offset)
+}
+
+func (d *decoder) location() *time.Location {
+	switch d.atMost(locationOther) {
+	case locationLocal:
+		return time.Local
+	case locationOther:
+		return d.time().Location()
+	default:
+		return nil
+	}
 }

@@ -3,6 +3,7 @@ package codec
 import (
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/big"
 	"net"
@@ -15,9 +16,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5/pgtype"
-	"github.com/shopspring/decimal"
-	"gorm.io/gorm"
 )
 
 // survives checks that v is deeply equal after storing, cloning and normalizing.
@@ -69,8 +67,6 @@ func TestFloatsKeepEveryBit(t *testing.T) {
 
 func TestLibraryTypesComeBackEqual(t *testing.T) {
 	huge, _ := new(big.Int).SetString("-123456789012345678901234567890123456789", 10)
-	survives(t, decimal.Decimal{}, decimal.RequireFromString("-19.900"))
-	survives(t, decimal.NullDecimal{}, decimal.NewNullDecimal(decimal.New(5, 20)))
 	survives(t, uuid.Nil, uuid.New())
 	survives(t, nil, huge, big.NewInt(0), big.NewInt(1))
 	survives(t, *huge)
@@ -83,33 +79,7 @@ func TestLibraryTypesComeBackEqual(t *testing.T) {
 	survives(t, json.RawMessage(nil), json.RawMessage(`{ "a" : 1 }`))
 	survives(t, sql.NullString{String: "left over"}, sql.NullString{Valid: true})
 	survives(t, sql.NullTime{}, sql.NullTime{Time: noon, Valid: true})
-	survives(t, sql.Null[decimal.Decimal]{V: decimal.New(1, -2), Valid: true})
-	survives(t, gorm.Model{}, gorm.Model{ID: 7, CreatedAt: noon, DeletedAt: gorm.DeletedAt{Time: noon, Valid: true}})
-
-	type row struct {
-		Text     pgtype.Text
-		Numeric  pgtype.Numeric
-		At       pgtype.Timestamptz
-		Date     pgtype.Date
-		Interval pgtype.Interval
-		UUID     pgtype.UUID
-		Range    pgtype.Range[pgtype.Int8]
-		Array    pgtype.Array[pgtype.Float8]
-		Hstore   pgtype.Hstore
-		Polygon  pgtype.Polygon
-	}
-	survives(t, row{}, row{
-		Text:     pgtype.Text{String: "\xff", Valid: true},
-		Numeric:  pgtype.Numeric{Int: huge, Exp: -4, Valid: true},
-		At:       pgtype.Timestamptz{Time: noon, Valid: true},
-		Date:     pgtype.Date{InfinityModifier: pgtype.Infinity, Valid: true},
-		Interval: pgtype.Interval{Months: 1, Microseconds: -1, Valid: true},
-		UUID:     pgtype.UUID{Bytes: uuid.New(), Valid: true},
-		Range:    pgtype.Range[pgtype.Int8]{Lower: pgtype.Int8{Int64: 1, Valid: true}, LowerType: pgtype.Inclusive, Valid: true},
-		Array:    pgtype.Array[pgtype.Float8]{Elements: []pgtype.Float8{{}}, Dims: []pgtype.ArrayDimension{{Length: 1}}},
-		Hstore:   pgtype.Hstore{"null": nil, "text": new("x")},
-		Polygon:  pgtype.Polygon{P: []pgtype.Vec2{{X: 1, Y: 2}}, Valid: true},
-	})
+	survives(t, sql.Null[*big.Int]{V: huge, Valid: true})
 }
 
 func TestTimesKeepInstantOffsetAndAbbreviation(t *testing.T) {
@@ -163,7 +133,6 @@ func (o *optional[T]) UnmarshalJSON(data []byte) error { return json.Unmarshal(d
 
 func TestMarshalersAreUsedOnlyWhereFieldsCannotBe(t *testing.T) {
 	type date time.Time
-	type money decimal.Decimal
 	type base struct{ ID int }
 	type embedding struct {
 		time.Time
@@ -175,7 +144,6 @@ func TestMarshalersAreUsedOnlyWhereFieldsCannotBe(t *testing.T) {
 		Note string
 	}
 	survives(t, date(noon))
-	survives(t, money(decimal.New(1, 1)))
 	survives(t, embedding{noon, &base{1}, "kept"}, embedding{})
 	survives(t, embeddingWords{words{[]string{"a"}}, "kept"})
 	survives(t, secret("hunter2"))
@@ -204,7 +172,7 @@ func TestTagsKeepAndDropFields(t *testing.T) {
 }
 
 func refusal[V any]() error {
-	_, err := New[V](nil, "")
+	_, err := New[V](nil, "", Fields{})
 	return err
 }
 
@@ -218,7 +186,7 @@ func (v apiView) MarshalJSON() ([]byte, error) { return json.Marshal(v.Name + v.
 func (v *apiView) UnmarshalJSON([]byte) error  { return nil }
 
 func TestNewRefusesWhatItCannotCarry(t *testing.T) {
-	type line struct{ Meta map[string]any }
+	type line struct{ Meta map[string]error }
 	type order struct{ Lines []*line }
 	type stamped struct {
 		time.Time
@@ -231,11 +199,9 @@ func TestNewRefusesWhatItCannotCarry(t *testing.T) {
 		N int `levee:"skip"`
 	}
 	wantError(t, refusal[*order](), "order.Lines[].Meta[]", `levee:"-"`, "Options.Codec")
-	wantError(t, refusal[any](), "interface")
+	wantError(t, refusal[fmt.Stringer](), "fmt.Stringer", "Options.Codec")
 	wantError(t, refusal[struct{ C chan int }](), "V.C", "chan int")
 	wantError(t, refusal[struct{ F func() }](), "V.F", "func()")
-	wantError(t, refusal[struct{ sync.Mutex }](), "V.Mutex", "unexported")
-	wantError(t, refusal[struct{ Zone *time.Location }](), "V.Zone", "unexported")
 	wantError(t, refusal[map[*int]int](), "keys of type *int")
 	wantError(t, refusal[stamped](), "stamped.note", "embedded")
 	wantError(t, refusal[apiView](), "apiView.note")
@@ -254,7 +220,7 @@ func TestFlatMeansAssignmentCopies(t *testing.T) {
 	if !mustNew[flat](t, nil).Flat() {
 		t.Error("a struct of immutable parts is not flat")
 	}
-	if mustNew[decimal.Decimal](t, nil).Flat() || mustNew[big.Int](t, nil).Flat() || mustNew[*int](t, nil).Flat() || mustNew[words](t, nil).Flat() {
+	if mustNew[big.Int](t, nil).Flat() || mustNew[*int](t, nil).Flat() || mustNew[words](t, nil).Flat() {
 		t.Error("a type with references is flat")
 	}
 }

@@ -142,7 +142,7 @@ func TestNewNamesTheFieldThatItCannotCarry(t *testing.T) {
 	client := fleettest.New(t, "memory://", levee.ClientOptions{}).Client()
 	for field, err := range map[string]error{
 		"balance": refusal[struct{ balance int }](client),
-		"Payload": refusal[[]struct{ Payload any }](client),
+		"Payload": refusal[[]struct{ Payload error }](client),
 		"Updates": refusal[struct{ Updates chan int }](client),
 		"OnSave":  refusal[*struct{ OnSave func() }](client),
 	} {

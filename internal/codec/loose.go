@@ -1,0 +1,101 @@
+package codec
+
+import (
+	"bytes"
+	"cmp"
+	"database/sql/driver"
+	"encoding/json"
+	"math/big"
+	"reflect"
+	"slices"
+	"time"
+	"unsafe"
+)
+
+// Where a difference cannot be stored, it is an error only if something is lost.
+// These are the differences that lose nothing.
+
+// isEquivalent reports whether two values that differ are forms of one value.
+func (p *plan) isEquivalent(a, b unsafe.Pointer) bool {
+	x, y := p.reflected(a), p.reflected(b)
+	switch {
+	case (p.kind == reflect.Slice || p.kind == reflect.Map) && x.Len() == 0 && y.Len() == 0:
+		return true
+	case x.CanFloat():
+		return x.Float() == y.Float()
+	case p.typ == reflect.TypeFor[json.Number]():
+		m, okM := new(big.Rat).SetString(cmp.Or(x.String(), "0"))
+		n, okN := new(big.Rat).SetString(y.String())
+		return okM && okN && m.Cmp(n) == 0
+	case p.kind == kindTime || p.methods == nil && !p.marshalsJSON():
+		return false
+	case p.kind == reflect.Slice && p.isBytes() && sameJSON(x.Bytes(), y.Bytes()):
+		return true
+	default:
+		return p.callsEqual(a, b)
+	}
+}
+
+// sameJSON reports whether b is what encoding/json makes of the raw JSON in a.
+func sameJSON(a, b []byte) bool {
+	compact, err := json.Marshal(json.RawMessage(a))
+	return err == nil && bytes.Equal(compact, b)
+}
+
+// callsEqual reports whether the type's own methods take two values for equal.
+// A record is not asked, since it may compare nothing but its id.
+func (p *plan) callsEqual(a, b unsafe.Pointer) (equal bool) {
+	numeric := !p.mayHoldText()
+	if p.hasExportedField() && !numeric {
+		return false
+	}
+	x, y := reflect.NewAt(p.typ, a), reflect.NewAt(p.typ, b)
+	// The names are constants, so that the linker can still drop other methods.
+	methods := []reflect.Value{x.MethodByName("Equal"), x.MethodByName("Equals"), x.MethodByName("Cmp")}
+	_ = try(func() error {
+		equal = slices.ContainsFunc(methods, func(m reflect.Value) bool { return saysEqual(m, y) }) || numeric && sameInSQL(x, y)
+		return nil
+	})
+	return equal
+}
+
+// saysEqual calls a method that takes a T or a *T, and gives true or 0 for equal.
+func saysEqual(method, pointer reflect.Value) bool {
+	if !method.IsValid() || method.Type().NumIn() != 1 || method.Type().NumOut() != 1 {
+		return false
+	}
+	for _, other := range []reflect.Value{pointer, pointer.Elem()} {
+		if other.Type().AssignableTo(method.Type().In(0)) {
+			result := method.Call([]reflect.Value{other})[0]
+			return result.Kind() == reflect.Bool && result.Bool() || result.CanInt() && result.Int() == 0
+		}
+	}
+	return false
+}
+
+func sameInSQL(x, y reflect.Value) bool {
+	valuer, ok := reflect.TypeAssert[driver.Valuer](x)
+	if !ok {
+		return false
+	}
+	a, errA := valuer.Value()
+	b, errB := y.Interface().(driver.Valuer).Value()
+	return errA == nil && errB == nil && reflect.DeepEqual(a, b)
+}
+
+func offsetOf(t time.Time) int {
+	_, offset := t.Zone()
+	return offset
+}
+
+// changesClock reports whether t's zone has another offset within a year of it.
+// In any other zone, a fixed offset gives the same answers for that long.
+func changesClock(t time.Time) bool {
+	const monthsInYear = 12
+	for months := -monthsInYear; months <= monthsInYear; months++ {
+		if offsetOf(t.AddDate(0, months, 0)) != offsetOf(t) {
+			return true
+		}
+	}
+	return false
+}
