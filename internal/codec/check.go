@@ -55,8 +55,11 @@ func (c *checker) field(owner *plan, f *field, path string) {
 		return
 	}
 	switch {
+	case f.unlisted && holdsUncarriable(f.plan):
+		c.found.add(omit, f, path, `is tagged json:"-" and holds what cannot be stored`)
+		return
 	case f.unlisted && f.mayHoldText() && !c.inKey[owner]: // keys that lack a field would collide
-		c.found.add(omit, f, path, `is tagged json:"-" and may be a secret`)
+		c.found.add(omit, f, path, `is tagged json:"-" and may be a secret: move it to Keep if callers need it`)
 		return
 	case f.unlisted:
 		c.found.add(keep, f, path, `is tagged json:"-"`)
@@ -86,8 +89,11 @@ func (c *checker) refuses(owner, p *plan, f *field, path string) bool {
 // isResource reports whether p is like a sql.DB or a logger: another package's
 // struct that shows no data and hides what cannot be stored. Half of one is useless.
 func isResource(p, owner *plan) bool {
-	return p.isStruct() && !p.opaque && !p.hasExportedField() && p.typ.Name() != "" && p.typ.PkgPath() != owner.typ.PkgPath() &&
-		slices.ContainsFunc(p.familyUpTo((*plan).isOpaque), (*plan).cannotBeCarried)
+	return p.isStruct() && !p.opaque && !p.hasExportedField() && p.typ.Name() != "" && p.typ.PkgPath() != owner.typ.PkgPath() && holdsUncarriable(p)
+}
+
+func holdsUncarriable(p *plan) bool {
+	return slices.ContainsFunc(p.familyUpTo((*plan).isOpaque), (*plan).cannotBeCarried)
 }
 
 func promotionHint(t reflect.Type) string {

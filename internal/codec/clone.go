@@ -83,8 +83,9 @@ func (c *copier) structure(p *plan, at unsafe.Pointer, hidden bool) {
 		f := &p.dropped[i]
 		f.reflected(f.in(at)).SetZero()
 	}
-	for i := range p.shared {
-		f := &p.shared[i]
+	shared := p.shared
+	for i := range shared {
+		f := &shared[i]
 		c.value(f.plan, f.in(at), hidden || p.opaque || f.hidden())
 	}
 }

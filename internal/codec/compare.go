@@ -3,8 +3,10 @@ package codec
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"math/big"
 	"reflect"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -117,9 +119,13 @@ func (c *comparer) structure(p *plan, from, back unsafe.Pointer) error {
 	if p.isMessage() {
 		return same(proto.Equal(p.pointer(from).(proto.Message), p.pointer(back).(proto.Message)))
 	}
+	if p.typ == syncMapType { // its fields depend on a random seed
+		a, b := contentOf((*sync.Map)(from)), contentOf((*sync.Map)(back))
+		return c.entries(dynamicPlan(reflect.TypeOf(a)), unsafe.Pointer(&a), unsafe.Pointer(&b))
+	}
 	for i := range p.fields {
 		f := &p.fields[i]
-		if c.loose && (f.isOnce() || p.isBuiltOnce(f, from, back)) {
+		if c.loose && (f.isOnce() || p.isCache(f, from, back)) {
 			continue
 		}
 		if err := c.value(f.plan, f.in(from), f.in(back)); err != nil {
@@ -127,6 +133,15 @@ func (c *comparer) structure(p *plan, from, back unsafe.Pointer) error {
 		}
 	}
 	return nil
+}
+
+var syncMapType = reflect.TypeFor[sync.Map]()
+
+func contentOf(m *sync.Map) map[any]any {
+	if reflect.ValueOf(m).Elem().IsZero() { // which it would not be after Range
+		return nil
+	}
+	return maps.Collect(m.Range)
 }
 
 func (c *comparer) elements(elem *plan, from, back unsafe.Pointer, n int) error {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"unsafe"
 )
 
@@ -65,7 +66,7 @@ func (p *plan) isNumber(at unsafe.Pointer, text []byte) bool {
 }
 
 // parsesAs reports whether the name stands for the number, though it is not what
-// nameOf gives: flags may come in any order, and a timestamp in any zone. Zero
+// nameOf gives: a timestamp may be in any zone, and an id newly encrypted. Zero
 // proves nothing, since many parsers give it for a name that they do not know.
 func (p *plan) parsesAs(name string, at unsafe.Pointer) bool {
 	n := p.reflected(at)
@@ -73,6 +74,15 @@ func (p *plan) parsesAs(name string, at unsafe.Pointer) bool {
 		parsed := p.alloc()
 		return m.offeredBy(p.typ) && m.read(p, parsed, name) == nil && p.reflected(parsed).Equal(n)
 	})
+}
+
+// sameFlags reports whether two names list the same words. A marshaler that ranges
+// over a map gives them in any order.
+func sameFlags(a, b string) bool {
+	words := func(name string) []string {
+		return slices.Sorted(strings.FieldsFuncSeq(name, func(r rune) bool { return strings.ContainsRune(`|,+ "[]{}`, r) }))
+	}
+	return slices.Equal(words(a), words(b))
 }
 
 func (e *encoder) enum(p *plan, at unsafe.Pointer) {
@@ -86,7 +96,7 @@ func (d *decoder) enum(p *plan, at unsafe.Pointer) {
 	if d.err != nil {
 		return
 	}
-	if now := p.nameOf(at); string(now) != name && !p.parsesAs(name, at) {
+	if now := p.nameOf(at); string(now) != name && !sameFlags(string(now), name) && !p.parsesAs(name, at) {
 		d.fail(fmt.Errorf("the %v that was stored as %.40q is now %.40q", p.typ, name, now))
 	}
 }

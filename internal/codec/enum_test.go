@@ -3,6 +3,7 @@ package codec
 import (
 	"database/sql/driver"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -52,11 +53,13 @@ func (f flags[B]) MarshalText() ([]byte, error) {
 	return []byte(strings.Join(set, "|")), nil
 }
 
-func (f *flags[B]) UnmarshalText(text []byte) error {
-	for name := range strings.SplitSeq(string(text), "|") {
-		*f |= 1 << slices.Index((*new(B)).names(), name)
-	}
-	return nil
+// salted has another text each time, as an encrypted id does.
+type salted int
+
+func (s salted) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%d/%d", s, rand.Int64()), nil }
+func (s *salted) UnmarshalText(text []byte) error {
+	_, err := fmt.Sscanf(string(text), "%d/", s)
+	return err
 }
 
 // afterDeploy returns the error of reading as a New what was stored as an Old.
@@ -88,5 +91,6 @@ func TestANumberThatKeptItsMeaningIsAHit(t *testing.T) {
 		t.Error(err)
 	}
 	survives(t, textRole[before](200))
+	survives(t, salted(7))
 	survives(t, slices.Repeat([]flags[after]{7}, 50))
 }

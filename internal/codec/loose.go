@@ -83,6 +83,28 @@ func sameInSQL(x, y reflect.Value) bool {
 	return errA == nil && errB == nil && reflect.DeepEqual(a, b)
 }
 
+// isCache reports whether a field of struct p is filled on demand, as far as can
+// be told. The marshaler leaves it zero, and it is a container made for that, or
+// stands beside a sync.Once that has run in from and has yet to run in back.
+func (p *plan) isCache(f *field, from, back unsafe.Pointer) bool {
+	if !f.private || !f.reflected(f.in(back)).IsZero() {
+		return false
+	}
+	if pkg := f.typ.PkgPath(); !f.scalar && (pkg == "sync" || pkg == "sync/atomic") {
+		return true
+	}
+	return slices.ContainsFunc(p.fields, func(once field) bool {
+		return once.isOnce() && hasRun(once.reflected(once.in(from))) && !hasRun(once.reflected(once.in(back)))
+	})
+}
+
+func (f *field) isOnce() bool { return indirect(f.typ) == onceType }
+
+func hasRun(once reflect.Value) bool {
+	once = reflect.Indirect(once)
+	return once.IsValid() && !once.IsZero()
+}
+
 func offsetOf(t time.Time) int {
 	_, offset := t.Zone()
 	return offset

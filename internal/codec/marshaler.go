@@ -3,7 +3,6 @@ package codec
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"unsafe"
 )
@@ -76,7 +75,7 @@ type roundTrip struct {
 
 func (e *encoder) lostFields(trip *roundTrip) error {
 	var onces []int
-	rebuilds := false // a field is left for a sync.Once to build again
+	rebuilds := false // a field is left to be built again
 	for i := range trip.fields {
 		f := &trip.fields[i]
 		from, back := f.in(trip.from), f.in(trip.back)
@@ -92,7 +91,7 @@ func (e *encoder) lostFields(trip *roundTrip) error {
 		case errors.Is(err, ErrTooLarge):
 			return err
 		case (&comparer{loose: true}).compare(f.plan, from, back) == nil:
-		case trip.isBuiltOnce(f, trip.from, trip.back):
+		case trip.isCache(f, trip.from, trip.back):
 			rebuilds = true
 		default:
 			return trip.blame(f, err)
@@ -177,19 +176,4 @@ func (d *decoder) opaque(p *plan, at unsafe.Pointer) {
 	if p.drops && d.err == nil {
 		p.reflected(at).Set(p.reflected(p.withoutDropped(at)))
 	}
-}
-
-func (f *field) isOnce() bool { return indirect(f.typ) == onceType }
-
-// isBuiltOnce reports whether a field of struct p looks like a cache: it is zero
-// in back, where a sync.Once that has run in from has yet to run.
-func (p *plan) isBuiltOnce(f *field, from, back unsafe.Pointer) bool {
-	return f.private && f.reflected(f.in(back)).IsZero() && slices.ContainsFunc(p.fields, func(once field) bool {
-		return once.isOnce() && hasRun(once.reflected(once.in(from))) && !hasRun(once.reflected(once.in(back)))
-	})
-}
-
-func hasRun(once reflect.Value) bool {
-	once = reflect.Indirect(once)
-	return once.IsValid() && !once.IsZero()
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"math/big"
 	"net/netip"
 	"net/url"
@@ -148,6 +149,33 @@ func TestALazyCacheIsCarriedOrBuiltAgain(t *testing.T) {
 	if got := c.Clone(decoded).cache.Load(); *got != (variant{"a", 1}) || got == decoded.cache.Load() {
 		t.Errorf("got %v", got)
 	}
+}
+
+// registry keeps its data in one sync.Map, and what it has looked up in another.
+type registry struct{ names, memo sync.Map }
+
+func (r *registry) MarshalJSON() ([]byte, error) {
+	return json.Marshal(slices.Collect(maps.Keys(contentOf(&r.names))))
+}
+
+func (r *registry) UnmarshalJSON(data []byte) error {
+	var names []any
+	err := json.Unmarshal(data, &names)
+	for _, name := range names {
+		r.names.Store(name, true)
+	}
+	return err
+}
+
+func TestASyncMapIsComparedByItsContent(t *testing.T) {
+	r := new(registry)
+	r.names.Store("a", true)
+	r.memo.Store("a", io.EOF)
+	if got, _ := stored(t, mustNew[*registry](t, nil), r); !maps.Equal(contentOf(&got.names), contentOf(&r.names)) {
+		t.Errorf("got %v", contentOf(&got.names))
+	}
+	r.names.Store(1, true)
+	wantError(t, encodeError(t, nil, r), "registry.names")
 }
 
 // queue is a ring of pointers, which only its marshaler can store. Equal ignores

@@ -54,6 +54,9 @@ func (e *encoder) zoneKind(t time.Time, abbreviation string) uint64 {
 	if location, err := namedZone(name); err == nil && sameZone(t, t.In(location)) {
 		return zoneNamed
 	}
+	if name == time.Local.String() && sameZone(t, t.Local()) { // a copy of time.Local
+		return zoneLocal
+	}
 	if !fixed {
 		e.fail(fmt.Errorf("time.LoadLocation does not give the zone %q: import time/tzdata, or convert the time to UTC", name))
 	}

@@ -31,6 +31,14 @@ func TestTheLocationsThatProgramsCompareKeepTheirIdentity(t *testing.T) {
 	}
 }
 
+func TestACopyOfTheLocalZoneIsLocal(t *testing.T) {
+	_ = time.Local.String() // loads the zone
+	want := noon.In(new(*time.Local))
+	if got, _ := stored(t, mustNew[time.Time](t, nil), want); got.AddDate(0, 6, 0).String() != want.AddDate(0, 6, 0).String() {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestAZoneThatTheReaderCannotRestoreIsAMiss(t *testing.T) {
 	decode := func(kind uint64, offset int64, texts ...string) error {
 		e := encoder{maxBytes: noLimit}

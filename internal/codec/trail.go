@@ -86,8 +86,9 @@ func (t trail) check(p *plan, at unsafe.Pointer) (err error) {
 func eachPart(p *plan, at unsafe.Pointer, visit func(part *plan, at unsafe.Pointer, hidden bool) bool) {
 	switch p.kind {
 	case reflect.Struct:
-		for i := range p.fields {
-			if f := &p.fields[i]; !f.scalar && !visit(f.plan, f.in(at), f.hidden()) {
+		fields := p.fields
+		for i := range fields {
+			if f := &fields[i]; !f.scalar && !visit(f.plan, f.in(at), f.hidden()) {
 				return
 			}
 		}
