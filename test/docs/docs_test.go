@@ -48,10 +48,13 @@ var packages = []string{
 	"github.com/leveecache/levee/leveeprom",
 	"github.com/leveecache/levee/leveetest",
 	"github.com/leveecache/levee/opaqueid",
+	"github.com/leveecache/levee/test/values/ent",
+	"github.com/jackc/pgx/v5/pgtype",
 	"github.com/prometheus/client_golang/prometheus",
 	"github.com/prometheus/client_golang/prometheus/promhttp",
 	"github.com/redis/go-redis/v9",
 	"go.opentelemetry.io/otel",
+	"gorm.io/gorm",
 }
 
 // given are the types that a page has unless it declares its own.
