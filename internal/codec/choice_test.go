@@ -93,7 +93,7 @@ func TestANameMustMatchAndMustNotContradict(t *testing.T) {
 		_, err := New[account](nil, "", fields)
 		return err
 	}
-	wantError(t, refused(Fields{Keep: []string{"Nmae"}, Omit: []string{"user.Name"}}), `Keep has "Nmae"`, `Omit has "user.Name"`, `did you mean "account.Name"`)
+	wantError(t, refused(Fields{Keep: []string{"Nickname"}, Omit: []string{"user.Name"}}), `Keep has "Nickname"`, `Omit has "user.Name"`, `did you mean "account.Name"`)
 	wantError(t, refused(Fields{Keep: []string{"Name"}, Omit: []string{"account.Name"}}), "account.Name is in Keep, and also in Omit")
 	wantError(t, refused(Fields{Keep: []string{"Token"}}), "account.Token is in Keep")
 	_, err := New[*time.Location](nil, "", Fields{Omit: []string{"name"}})

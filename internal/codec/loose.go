@@ -94,15 +94,16 @@ func (p *plan) isCache(f *field, from, back unsafe.Pointer) bool {
 		return true
 	}
 	return slices.ContainsFunc(p.fields, func(once field) bool {
-		return once.isOnce() && hasRun(once.reflected(once.in(from))) && !hasRun(once.reflected(once.in(back)))
+		return once.isOnce() && isInUse(once.reflected(once.in(from))) && !isInUse(once.reflected(once.in(back)))
 	})
 }
 
 func (f *field) isOnce() bool { return indirect(f.typ) == onceType }
 
-func hasRun(once reflect.Value) bool {
-	once = reflect.Indirect(once)
-	return once.IsValid() && !once.IsZero()
+// isInUse reports whether a sync.Once has run or a lock is held. It may be behind a pointer.
+func isInUse(v reflect.Value) bool {
+	v = reflect.Indirect(v)
+	return v.IsValid() && !v.IsZero()
 }
 
 func offsetOf(t time.Time) int {

@@ -3,6 +3,7 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"unsafe"
 )
@@ -27,6 +28,7 @@ func (e *encoder) opaque(p *plan, at unsafe.Pointer) {
 	if p.drops {
 		at = p.withoutDropped(at)
 	}
+	at = p.unlocked(at)
 	// Many marshalers reject the zero value, or return it as something else.
 	if !p.isMessage() && p.reflected(at).IsZero() {
 		e.uint(0)
@@ -41,6 +43,22 @@ func (e *encoder) opaque(p *plan, at unsafe.Pointer) {
 	if !p.isExact() {
 		e.uint(endOfFields)
 	}
+}
+
+// unlocked returns the struct, or if one of its locks is held, a copy with a new
+// one. Its marshaler might wait for that lock for ever.
+func (p *plan) unlocked(at unsafe.Pointer) unsafe.Pointer {
+	for i := range p.fields {
+		switch f := &p.fields[i]; {
+		case f.kind == kindLock && isInUse(f.reflected(f.in(at))):
+			at = p.cloneRun(at, 1)
+			f.reflected(f.in(at)).SetZero()
+		case f.kind == reflect.Pointer && f.elem.kind == kindLock && isInUse(f.reflected(f.in(at))):
+			at = p.cloneRun(at, 1)
+			setPointee(f.in(at), f.elem.alloc())
+		}
+	}
+	return at
 }
 
 // checked writes what a marshaler gave, and the fields that this would lose.

@@ -151,6 +151,35 @@ func TestALazyCacheIsCarriedOrBuiltAgain(t *testing.T) {
 	}
 }
 
+// tally takes both its locks to marshal itself.
+type tally struct {
+	sync.Mutex
+	shared *sync.RWMutex
+	n      byte
+}
+
+func (c *tally) MarshalBinary() ([]byte, error) {
+	c.Lock()
+	defer c.Unlock()
+	c.shared.RLock()
+	defer c.shared.RUnlock()
+	return []byte{c.n}, nil
+}
+
+func (c *tally) UnmarshalBinary(data []byte) error {
+	c.n = data[0]
+	return nil
+}
+
+func TestAMarshalerDoesNotWaitForAHeldLock(t *testing.T) {
+	held := &tally{shared: new(sync.RWMutex), n: 7}
+	held.Lock()
+	held.shared.Lock()
+	if got, _ := stored(t, mustNew[*tally](t, nil), held); got.n != 7 || !got.TryLock() || !got.shared.TryLock() || held.TryLock() {
+		t.Errorf("got %+v from %+v", got, held)
+	}
+}
+
 // registry keeps its data in one sync.Map, and what it has looked up in another.
 type registry struct{ names, memo sync.Map }
 
