@@ -70,6 +70,8 @@ func TestDoctorsFixGrantsTheRightsThatAreMissing(t *testing.T) {
 		if c := examine(t, url, exitOK)["eviction"]; c.Status != doctor.Unknown {
 			t.Errorf("%s may not run INFO, but got %+v", user, c)
 		}
+		_, err = redis.Do("ZADD", "levee:product#tags", "0", "1 0 1") // so that the cache is known
+		testenv.Check(t, err)
 		execute(t, "", "invalidate", "product", "1", "--tag", "a", "--redis", url).expect(exitOK)
 	}
 }
