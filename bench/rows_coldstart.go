@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"compress/gzip"
 	"context"
 	"fmt"
@@ -36,20 +37,12 @@ func workloadOf[K comparable](name string, trace []K) workload {
 	return workload{name, firstKeys(len(indexes)), requests}
 }
 
-// readTrace returns the words of a file, which is gzip if its name says so.
+// readTrace returns the words of a file, plain or gzip.
 func readTrace(path string) ([]string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	content, err := os.ReadFile(path)
+	if unpacked, notGzip := gzip.NewReader(bytes.NewReader(content)); notGzip == nil {
+		content, err = io.ReadAll(unpacked)
 	}
-	defer file.Close()
-	var text io.Reader = file
-	if filepath.Ext(path) == ".gz" {
-		if text, err = gzip.NewReader(file); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-	}
-	content, err := io.ReadAll(text)
 	return strings.Fields(string(content)), err
 }
 
