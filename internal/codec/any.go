@@ -9,12 +9,13 @@ import (
 	"net/netip"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 )
 
 // What an any holds is stored after a tag for its type. The reader has to know
-// that type, so it is a common one or one that V has elsewhere.
+// that type, so it is a common one, one that V has elsewhere, or is made of those.
 const (
 	tagNil = iota
 	tagOwn // followed by the type's name
@@ -53,7 +54,12 @@ var commonTypes = sync.OnceValue(func() typeTable {
 })
 
 // ownTypes are the types within V, by name. The shape covers their structure.
-type ownTypes struct{ plans map[string]*plan }
+type ownTypes struct {
+	plans map[string]*plan
+
+	composed      sync.Map // name to *plan
+	composedCount atomic.Int64
+}
 
 func newOwnTypes(carried []*plan) *ownTypes {
 	own := &ownTypes{plans: map[string]*plan{}}
@@ -80,7 +86,7 @@ func (e *encoder) held(p *plan, at unsafe.Pointer) {
 	if tag, ok := common.tags[t]; ok {
 		held = common.plans[tag-firstCommonTag]
 		e.uint(tag)
-	} else if own := e.own.plans[t.String()]; own != nil && own.typ == t {
+	} else if own := e.own.named(t.String()); own != nil && own.typ == t {
 		held = own
 		e.uint(tagOwn)
 		e.string(t.String())
@@ -108,7 +114,7 @@ func (d *decoder) held(p *plan, at unsafe.Pointer) {
 	case tagNil:
 		return
 	case tagOwn:
-		held = d.own.plans[d.take(d.uint())]
+		held = d.own.named(d.take(d.uint()))
 	default:
 		held = common.plans[tag-firstCommonTag]
 	}

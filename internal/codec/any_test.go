@@ -93,3 +93,27 @@ func TestAnyIsClonedInMemory(t *testing.T) {
 		t.Errorf("changing the clone changed the original: %v", original)
 	}
 }
+
+func TestAnyMayHoldCollectionsOfCollections(t *testing.T) {
+	survives[any](t, [][]float64{{1, 2}, nil, {}}, map[int]string{1: "a"}, []map[string]string{{"a": "b"}},
+		map[string]map[string]int{"a": {"b": 1}}, map[int64]any{1: [][]any{{nil, 2}}}, []*time.Time{nil, &noon})
+
+	type login struct{ Name, Token string }
+	type page struct {
+		Owner login
+		Extra any
+	}
+	c, err := New[page](nil, "", Fields{Omit: []string{"login.Token"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _ := stored(t, c, page{Extra: []*login{{"ann", "hunter2"}}})
+	if c.Clone(got).Extra.([]*login)[0].Name = "changed"; !reflect.DeepEqual(got.Extra, []*login{{Name: "ann"}}) {
+		t.Errorf("got %+v", got.Extra)
+	}
+
+	wantError(t, encodeError[any](t, nil, [][]variant{}), "[][]codec.variant")
+	for _, name := range []string{"interface {}", "map[interface {}]int", "map[[]uint8]int", "map[int", "[]", strings.Repeat("*", 100) + "int"} {
+		rejects[any](t, Payload{Data: "\x01" + string(rune(len(name))) + name + "\x00"})
+	}
+}

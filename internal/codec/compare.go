@@ -123,13 +123,17 @@ func (c *comparer) structure(p *plan, from, back unsafe.Pointer) error {
 		a, b := contentOf((*sync.Map)(from)), contentOf((*sync.Map)(back))
 		return c.entries(dynamicPlan(reflect.TypeOf(a)), unsafe.Pointer(&a), unsafe.Pointer(&b))
 	}
+	calledEqual := false
 	for i := range p.fields {
 		f := &p.fields[i]
 		if c.loose && (f.isOnce() || p.isCache(f, from, back)) {
 			continue
 		}
 		if err := c.value(f.plan, f.in(from), f.in(back)); err != nil {
-			return inField(f, err)
+			calledEqual = calledEqual || c.loose && p.marshalsItself() && p.callsEqual(from, back)
+			if !calledEqual || !p.vouchesFor(f, from) {
+				return inField(f, err)
+			}
 		}
 	}
 	return nil
@@ -194,7 +198,7 @@ func (c *comparer) target(p *plan, from, back unsafe.Pointer) error {
 }
 
 func (c *comparer) entries(p *plan, from, back unsafe.Pointer) (err error) {
-	m, found := p.reflected(back), p.elem.alloc()
+	m, found, others := p.reflected(back), p.elem.alloc(), entryIndex{}
 	if p.reflected(from).Len() != m.Len() {
 		return errDifferent
 	}
@@ -203,25 +207,12 @@ func (c *comparer) entries(p *plan, from, back unsafe.Pointer) (err error) {
 			p.elem.reflected(found).Set(value)
 			err = c.value(p.elem, elem, found)
 		} else {
-			err = c.search(p, key, elem, back)
+			err = c.search(p, entry{key, elem}, back, others)
 		}
 		if err != nil {
 			err = inEntry(p.key, key, err)
 		}
 		return err == nil
-	})
-	return err
-}
-
-// search looks through a map for a key that is equal without being ==, as times
-// and pointers can be.
-func (c *comparer) search(p *plan, key, elem, back unsafe.Pointer) error {
-	err := errDifferent
-	p.eachEntry(pointee(back), func(otherKey, otherElem unsafe.Pointer) bool {
-		if c.value(p.key, key, otherKey) == nil {
-			err = c.value(p.elem, elem, otherElem)
-		}
-		return err != nil
 	})
 	return err
 }
@@ -233,9 +224,9 @@ func (c *comparer) held(p *plan, from, back unsafe.Pointer) error {
 	case held == nil:
 		return same(heldBack == nil)
 	case held == heldBack:
-		return c.value(held, content, contentBack)
+		return behindInterface(c.value(held, content, contentBack))
 	case c.json && p.isAny:
-		return c.convertible(held, content, *(*any)(back))
+		return behindInterface(c.convertible(held, content, *(*any)(back)))
 	default:
 		return errDifferent
 	}

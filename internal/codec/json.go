@@ -107,7 +107,7 @@ func blameJSON(p *plan, at unsafe.Pointer, err error, depth int) error {
 			return true
 		}
 		if err = blameJSON(part, at, err, depth-1); p.step() != "" && p.kind != reflect.Interface {
-			err = inPart(p.step(), "", err)
+			err = inPart(p.step(), nil, err)
 		}
 		return false
 	})

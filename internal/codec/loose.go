@@ -27,7 +27,7 @@ func (p *plan) isEquivalent(a, b unsafe.Pointer) bool {
 		m, okM := new(big.Rat).SetString(cmp.Or(x.String(), "0"))
 		n, okN := new(big.Rat).SetString(y.String())
 		return okM && okN && m.Cmp(n) == 0
-	case p.kind == kindTime || p.methods == nil && !p.marshalsJSON():
+	case p.kind == kindTime || p.isStruct() || !p.marshalsItself(): // a struct is asked field by field
 		return false
 	case p.kind == reflect.Slice && p.isBytes() && sameJSON(x.Bytes(), y.Bytes()):
 		return true
@@ -42,13 +42,36 @@ func sameJSON(a, b []byte) bool {
 	return err == nil && bytes.Equal(compact, b)
 }
 
+func (p *plan) marshalsItself() bool { return p.methods != nil || p.marshalsJSON() }
+
+// vouchesFor reports whether the verdict of struct p, that from is equal to what
+// came back, covers a field that differs. An entity compares nothing but its id,
+// so a field with data in it counts only if the verdict changes without it.
+func (p *plan) vouchesFor(f *field, from unsafe.Pointer) bool {
+	switch {
+	case p.isNumeral(): // whose zero is equal at any scale
+		return true
+	case f.exported && p.mayHoldText():
+		return false
+	case !f.exported && f.reflected(f.in(from)).IsZero(): // filled in by the unmarshaler
+		return true
+	case !p.hasExportedField() && holdsUncarriable(f.plan): // its workings, not its data
+		return true
+	}
+	without := p.cloneRun(from, 1)
+	f.reflected(f.in(without)).SetZero()
+	return !p.callsEqual(from, without)
+}
+
+// isNumeral reports whether the struct is a number, such as a decimal.
+func (p *plan) isNumeral() bool {
+	_, ordered := reflect.PointerTo(p.typ).MethodByName("Cmp")
+	return !p.mayHoldText() && (ordered || slices.ContainsFunc(p.family(), func(q *plan) bool { return q.kind == kindBigInt }))
+}
+
 // callsEqual reports whether the type's own methods take two values for equal.
-// A record is not asked, since it may compare nothing but its id.
 func (p *plan) callsEqual(a, b unsafe.Pointer) (equal bool) {
 	numeric := !p.mayHoldText()
-	if p.hasExportedField() && !numeric {
-		return false
-	}
 	x, y := reflect.NewAt(p.typ, a), reflect.NewAt(p.typ, b)
 	// The names are constants, so that the linker can still drop other methods.
 	methods := []reflect.Value{x.MethodByName("Equal"), x.MethodByName("Equals"), x.MethodByName("Cmp")}

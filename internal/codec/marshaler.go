@@ -76,7 +76,7 @@ func (e *encoder) checked(p *plan, at unsafe.Pointer, data string) {
 	}
 	start := len(e.buf)
 	err := e.lostFields(&trip)
-	if err != nil && trip.readable && p.callsEqual(at, trip.back) {
+	if err != nil && trip.readable && p.callsEqual(at, trip.back) && (&comparer{loose: true}).compare(p, at, trip.back) == nil {
 		// It has the same value in another form, which must not be mixed with this one.
 		e.buf, err = e.buf[:start], nil
 	}
@@ -156,7 +156,7 @@ func (t *roundTrip) hasSingleton(f *field) bool {
 func (t *roundTrip) blame(f *field, err error) error {
 	part := asPart(err)
 	if !errors.Is(err, errUnlisted) {
-		part.selector = "" // the field as a whole, not something inside another package's type
+		part.culprit = nil // the field as a whole, not something inside another package's type
 	}
 	if len(part.steps) <= 2*endSteps { // a recursive type would say it at every level
 		part.cause = fmt.Errorf("%s of %v loses %s, and %w", t.methods.name, t.typ, f.name, part.cause)
