@@ -96,7 +96,11 @@ type (
 	day struct{ time.Time }
 	// stamp means an instant, in a form of its own.
 	stamp struct{ at time.Time }
+	// option has its JSON for its text, as generic wrappers do.
+	option struct{ at time.Time }
 )
+
+func (o option) MarshalText() ([]byte, error) { return o.at.MarshalJSON() }
 
 func (d day) MarshalText() ([]byte, error) { return d.AppendFormat(nil, time.DateOnly), nil }
 func (s stamp) MarshalText() ([]byte, error) {
@@ -109,6 +113,7 @@ func TestAnInstantHasOneTextInEveryZone(t *testing.T) {
 		hasForm(t, at, "2030-05-01T20:00:00Z")
 		hasForm(t, struct{ time.Time }{at}, "2030-05-01T20:00:00Z")
 		hasForm(t, sql.NullTime{Time: at, Valid: true}, "2030-05-01T20:00:00Z")
+		hasForm(t, option{at}, `"2030-05-01T20:00:00Z"`)
 		hasForm(t, stamp{at}, "2030-05-01T20:00:00.000Z")
 		hasForm(t, struct {
 			ID int

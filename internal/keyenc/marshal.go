@@ -23,7 +23,7 @@ func marshal[K comparable](k K, p *part) (string, error) {
 	if len(p.times) == 0 || err != nil || strings.HasSuffix(text, "Z") {
 		return text, err
 	}
-	if _, err := time.Parse(time.RFC3339, text); err != nil {
+	if _, err := time.Parse(time.RFC3339, strings.Trim(text, `"`)); err != nil {
 		return text, nil
 	}
 	for _, offset := range p.times {

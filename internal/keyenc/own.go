@@ -39,7 +39,7 @@ func ownIndirect[K comparable](k K) K {
 // leaves alone what is not plain data, such as a pointer to a connection pool.
 func detach(v reflect.Value) {
 	t := v.Type()
-	v = reflect.NewAt(t, v.Addr().UnsafePointer()).Elem() // settable, even if unexported
+	v = settable(v)
 	switch kind := t.Kind(); {
 	case isImmutable(t), v.IsZero():
 	case kind == reflect.String:

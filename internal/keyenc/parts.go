@@ -39,6 +39,8 @@ var (
 
 func partsOf(t reflect.Type, offset uintptr, path string) ([]part, error) {
 	switch p, ok := singlePart(t, offset); {
+	case ok && p.kind == marshaledText && p.masks():
+		return nil, fmt.Errorf("key %s has type %v, whose MarshalText gives different keys one text: set Options.Key, to a hash if the key is a secret", path, p.typ)
 	case ok:
 		return []part{p}, nil
 	case t.Kind() == reflect.Struct && !t.ConvertibleTo(timeType):
@@ -63,6 +65,9 @@ func singlePart(t reflect.Type, offset uintptr) (p part, ok bool) {
 		p.kind = plainText
 	case usesText(t):
 		p.kind, p.times = marshaledText, layoutOf(t).times
+		if flag, hidden := p.nullFlag(); hidden {
+			p.nullable, p.validOffset = true, offset+flag
+		}
 	case isDriverTime(t):
 		p.kind, p.times = marshaledJSON, layoutOf(t).times
 	case isBinaryID(t):
