@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/csv"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -43,8 +44,8 @@ func newKeyList(s *server.Server, cache string, exact bool) *keyList {
 }
 
 // read returns the keys that some lines stand for, and how many of the lines have
-// an entry. A quoted cell stands for its content and also for itself, since one
-// key too many costs nothing.
+// an entry. A quoted cell or a respelled id stands for its content and also for
+// itself, since one key too many costs nothing.
 func (l *keyList) read(ctx context.Context, lines []keyfile.Line) (keys []string, cached int, err error) {
 	meanings, parts := make([][]string, len(lines)), make([][]string, len(lines))
 	var lookups []string
@@ -82,6 +83,9 @@ func (l *keyList) interpret(text string) (keys, parts []string) {
 	if cell, ok := onlyCell(text); ok && cell != text {
 		keys, text = append(keys, cell), cell
 	}
+	if id, ok := respell(text); ok && id != text {
+		return append(keys, id), nil
+	}
 	if key, ok := strings.CutPrefix(text, l.entries); ok {
 		return keys, []string{key}
 	}
@@ -89,7 +93,27 @@ func (l *keyList) interpret(text string) (keys, parts []string) {
 	if len(parts) == 1 && parts[0] == text {
 		return keys, nil
 	}
-	return keys, parts[:min(len(parts), maxColumns)]
+	if parts = parts[:min(len(parts), maxColumns)]; len(parts) > 1 {
+		parts = append(parts, strings.Join(parts, ":")) // the columns of a struct key
+	}
+	return keys, parts
+}
+
+var (
+	wholeNumber = regexp.MustCompile(`^(?:\+|(-))?0*(\d+)(?:\.0+)?$`)
+	anyUUID     = regexp.MustCompile(`^(?:0x|\\x|\{)?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$`)
+)
+
+// respell returns the text of an integer or a UUID that an export has written
+// otherwise, as pandas writes 41.0 and SQL Server capitals.
+func respell(text string) (id string, ok bool) {
+	if m := anyUUID.FindStringSubmatch(strings.ToLower(text)); m != nil {
+		return strings.Join(m[1:], "-"), true
+	}
+	if m := wholeNumber.FindStringSubmatch(text); m != nil {
+		return m[1] + m[2], true
+	}
+	return "", false
 }
 
 // onlyCell returns the content of a CSV record that has one cell with any.

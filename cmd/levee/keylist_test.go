@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
@@ -76,4 +77,26 @@ func TestAMisspeltCacheIsAnErrorThatListsTheCachesAndLeavesNoTrace(t *testing.T)
 		}
 		execute(t, "", slices.Concat([]string{"caches"}, flags)...).expect(exitOK, "a b:c\n\"evil\\n\\x1b[2J\"\nproduct\nuser\n")
 	})
+}
+
+func TestInvalidateReachesIDsThatAnExportSpellsOtherwise(t *testing.T) {
+	const id = "0b1e6f2a-9c3d-4e5f-8a7b-000102030405"
+	s := newService(t, sites.Redis(t).URL())
+	client, err := levee.Open(s.url, levee.ClientOptions{Prefix: s.prefix})
+	testenv.Check(t, err)
+	defer client.Close()
+	cache := fleettest.Cache(t, client, "order", levee.Options[string, string]{
+		TTL: time.Hour, Load: func(_ context.Context, key string) (string, error) { return key, nil },
+	})
+	invalidate := func(line, key string) outcome {
+		testenv.Check(t, cache.Set(t.Context(), key, "old"))
+		return execute(t, line, "invalidate", "order", "--redis", s.url, "--prefix", s.prefix)
+	}
+	for line, key := range map[string]string{
+		"41.0": "41", `"0041"`: "41", "-7.00": "-7", "007": "007",
+		strings.ToUpper(id): id, "{" + id + "}": id, "0x" + strings.ReplaceAll(id, "-", ""): id,
+	} {
+		invalidate(line, key).expect(exitOK, "1 of the keys had an entry")
+	}
+	invalidate("eu,7", "eu:7").expect(exitFailure, `"eu:7" has`, "several columns")
 }
