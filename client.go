@@ -1,6 +1,7 @@
 package levee
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/backend"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
+	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/gate"
 	"github.com/leveecache/levee/internal/logqueue"
 	"github.com/leveecache/levee/internal/mono"
@@ -23,6 +24,8 @@ import (
 // closeGrace is how long Close waits for loaders to notice their cancellation,
 // and for the log handler.
 const closeGrace = time.Second
+
+const defaultRedisTimeout = 250 * time.Millisecond
 
 // A Client is one instance: a connection to Redis, and the load slots that its
 // caches share. It is safe for concurrent use.
@@ -57,26 +60,27 @@ type Client struct {
 //	redis://host:26379?master_set=name     Sentinel
 //	memory://                              no Redis: one process, all else on
 //
-// It fails if Redis refuses the password or a right that levee needs. It does
-// not fail if Redis cannot be reached: the client then starts without it, and
-// connects when it can.
+// It fails for what waiting would not fix, such as a wrong password or a missing
+// right. It does not fail if Redis cannot be reached: the client then starts
+// without it, and connects when it can.
 func Open(url string, opts ClientOptions) (*Client, error) {
-	switch url {
-	case "":
+	if url == "" {
 		return nil, errors.New(`levee: the Redis URL is empty; use "memory://" to run without Redis`)
-	case "memory://":
-		return OpenBackend(backend.Backend{}, opts)
 	}
-	conn, err := rueidisconn.Open(url, rueidisconn.Options{TLS: opts.TLS, Credentials: opts.Credentials})
-	if err != nil {
-		return nil, fmt.Errorf("levee: %w", err)
+	var b backend.Backend
+	if url != "memory://" {
+		var err error
+		b.Conn, err = conn.Open(url, conn.Options{TLS: opts.TLS, Credentials: opts.Credentials, Timeout: cmp.Or(opts.RedisTimeout, defaultRedisTimeout)})
+		if err != nil {
+			return nil, fmt.Errorf("levee: %w", err)
+		}
 	}
-	return OpenBackend(backend.Backend{Conn: conn}, opts)
+	return openBackend(b, opts)
 }
 
-// OpenBackend is what the leveegoredis and leveetest packages are built on.
-// Programs call those, or [Open].
-func OpenBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
+func init() { backend.SetOpener(openBackend) }
+
+func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	if err := opts.resolve(); err != nil {
 		if b.Conn != nil {
 			b.Conn.Close()
@@ -93,7 +97,7 @@ func OpenBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	c.spaces.Store(&map[string]*space{})
 	var err error
 	c.store, err = store.Open(b.Conn, store.Config{
-		Prefix: opts.Prefix, Timeout: opts.RedisTimeout, Clock: c.clock, Logger: opts.Logger, Listener: listener{c},
+		Prefix: opts.Prefix, Timeout: opts.RedisTimeout, Clock: c.clock, Logger: opts.Logger, Listener: listener{c}, LeaveMark: true,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("levee: Redis turned the client away: %w", err)

@@ -23,8 +23,9 @@ var allowed = []string{
 
 	// These come with the others.
 	"github.com/cespare/xxhash/v2",
+	"github.com/dgryski/go-rendezvous",
 	"github.com/klauspost/cpuid/v2",
-	"go.uber.org/atomic",
+	"go.yaml.in/yaml/v3",
 	"golang.org/x/sys",
 }
 

@@ -110,14 +110,15 @@ func (s *space) send(ids []string, op func(id string) store.Op, deadline mono.Ti
 	}
 	ops[0] = store.Announce(s.names.Keys, texts)
 
-	// Whoever finds an entry gone must find its key announced. On a Cluster that
-	// takes two round trips, which are spent only if the journal exists.
+	// Whoever finds an entry gone must find its key announced. With several shards
+	// that takes two round trips, which are spent only if the journal exists.
 	redis, journaled := s.client.store, s.journaled.Load()
-	if redis.Cluster() && journaled && redis.Up(s.names.Keys) {
+	sharded := redis.Layout() != store.Single
+	if sharded && journaled && redis.Up(s.names.Keys) {
 		err = redis.Do(deadline, ops[:1])
 		err = cmp.Or(redis.Do(deadline, ops[1:]), err)
 		s.journaled.Store(ops[0].Err != nil || ops[0].Raw() != "")
-	} else if err = redis.Do(deadline, ops); redis.Cluster() && !journaled && ops[0].Raw() != "" {
+	} else if err = redis.Do(deadline, ops); sharded && !journaled && ops[0].Raw() != "" {
 		s.journaled.Store(true)
 		return s.send(ids, op, deadline)
 	}

@@ -54,7 +54,7 @@ func (o *ClientOptions) resolve() error {
 	resolve(&c, "MaxLoads", &o.MaxLoads, 32, math.MaxInt)
 	resolve(&c, "LoadsPerSecond", &o.LoadsPerSecond, 0, 0)
 	resolveDuration(&c, "QueueTimeout", &o.QueueTimeout, 2*time.Second, Forever)
-	resolveDuration(&c, "RedisTimeout", &o.RedisTimeout, 250*time.Millisecond, Forever)
+	resolveDuration(&c, "RedisTimeout", &o.RedisTimeout, defaultRedisTimeout, Forever)
 	return c.err()
 }
 

@@ -67,7 +67,7 @@ func (mode goRedisMode) raw(s setup) (instance, error) {
 	}, err
 }
 
-// openRawMGet adds an MGET on rueidis, the client that levee uses. It decodes
+// openRawMGet adds an MGET on rueidis, which pipelines by itself. It decodes
 // each product and builds no map.
 func openRawMGet(s setup) (instance, error) {
 	client, err := rueidis.NewClient(rueidisOption(s))

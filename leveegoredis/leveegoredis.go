@@ -10,7 +10,7 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/backend"
-	"github.com/leveecache/levee/internal/conn/goredisconn"
+	"github.com/leveecache/levee/internal/conn"
 )
 
 // Open is [levee.Open] over rdb, which may be a standalone, failover or Cluster
@@ -20,9 +20,9 @@ func Open(rdb redis.UniversalClient, opts levee.ClientOptions) (*levee.Client, e
 	if opts.TLS != nil || opts.Credentials != nil {
 		return nil, errors.New("leveegoredis: set TLS and Credentials on the go-redis client, not in ClientOptions")
 	}
-	conn, err := goredisconn.Wrap(rdb)
+	c, err := conn.Wrap(rdb)
 	if err != nil {
 		return nil, fmt.Errorf("leveegoredis: %w", err)
 	}
-	return levee.OpenBackend(backend.Backend{Conn: conn}, opts)
+	return backend.Open[*levee.Client](backend.Backend{Conn: c}, opts)
 }

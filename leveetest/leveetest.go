@@ -28,7 +28,7 @@ func New(tb testing.TB, opts levee.ClientOptions) *Client {
 	}
 	c := &Client{}
 	var err error
-	if c.Client, err = levee.OpenBackend(backend.Backend{Faults: &c.faults}, opts); err != nil {
+	if c.Client, err = backend.Open[*levee.Client](backend.Backend{Faults: &c.faults}, opts); err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { _ = c.Close() }) // a test may end during its outage

@@ -5,14 +5,15 @@ import (
 	"testing"
 
 	"github.com/leveecache/levee/cmd/levee/internal/doctor"
+	"github.com/leveecache/levee/internal/managed"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
 // examine returns the last check of each name.
-func examine(t *testing.T, url string, code int, more ...string) map[string]doctor.Check {
+func examine(t *testing.T, url string, code int) map[string]doctor.Check {
 	t.Helper()
 	checks := map[string]doctor.Check{}
-	for _, c := range decode[doctor.Report](execute(t, "", append([]string{"doctor", "--json", "--redis", url}, more...)...).expect(code)).Checks {
+	for _, c := range decode[doctor.Report](execute(t, "", "doctor", "--json", "--redis", url).expect(code)).Checks {
 		if checks[c.Name] = c; (c.Status == doctor.OK) != (c.Fix == "") {
 			t.Errorf("a fix belongs to each trouble and no other check: %+v", c)
 		}
@@ -87,4 +88,40 @@ func TestDoctorSaysWhyRedisCannotBeUsed(t *testing.T) {
 	replica := testenv.NewRedis(t, testenv.RedisOptions{})
 	testenv.Check(t, replica.ReplicaOf(master))
 	execute(t, "", "doctor", "--redis", replica.URL()).expect(exitFailure, "this is a replica")
+}
+
+func TestDoctorSaysHowItReadsBehindAProxy(t *testing.T) {
+	for want, url := range map[string]string{
+		"MGET is answered by the master": sites.Redis(t).URL(),
+		"answered by a replica":          testenv.NewSplit(t).URL(),
+		"shards behind this endpoint":    testenv.NewSharded(t, managed.ShardedOptions{}).URL(),
+	} {
+		if c := examine(t, url, exitOK)["reads"]; c.Status != doctor.OK || !strings.Contains(c.Detail, want) {
+			t.Errorf("got %+v, want a mention of %q", c, want)
+		}
+	}
+}
+
+func TestDoctorSaysWhatIsWrongWithAShardedEndpoint(t *testing.T) {
+	endpoint := testenv.NewSharded(t, managed.ShardedOptions{PublishStaysOnShard: true})
+	execute(t, "", "doctor", "--redis", endpoint.URL(), "--timeout", "1s").expect(exitFailure, "failed   pub/sub", "PUBLISH reaches every shard")
+	endpoint.Refuse(func(name string) string {
+		return map[string]string{"SUBSCRIBE": "ERR unsupported command 'subscribe'"}[name]
+	})
+	execute(t, "", "doctor", "--redis", endpoint.URL()).expect(exitFailure, "'subscribe'", "that has the command")
+
+	for dead := range 3 {
+		endpoint = testenv.NewSharded(t, managed.ShardedOptions{})
+		endpoint.Nodes()[dead].Kill()
+		execute(t, "", "doctor", "--redis", endpoint.URL()).expect(exitFailure, "failed   master", "backend is unavailable")
+	}
+}
+
+func TestDoctorNamesTwemproxy(t *testing.T) {
+	execute(t, "", "doctor", "--redis", testenv.NewTwemproxy(t, sites.Redis(t))).expect(exitFailure, "failed   connection", "twemproxy")
+}
+
+func TestDoctorSaysThatAClientCertificateIsRequired(t *testing.T) {
+	server := testenv.NewRedis(t, testenv.RedisOptions{TLS: true, Config: []string{"tls-auth-clients yes"}})
+	execute(t, "", "doctor", "--redis", server.URL()+"?skip_verify").expect(exitFailure, "wants a client certificate")
 }

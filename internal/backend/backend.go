@@ -23,3 +23,15 @@ type Faults struct {
 	// Overload sheds every load.
 	Overload atomic.Bool
 }
+
+// opener is the levee package's constructor. Its type names that package's, which
+// cannot be imported here.
+var opener any
+
+// SetOpener is called by the levee package as it is initialised.
+func SetOpener[Client, Options any](open func(Backend, Options) (Client, error)) { opener = open }
+
+// Open returns a *levee.Client on b, given its levee.ClientOptions.
+func Open[Client, Options any](b Backend, opts Options) (Client, error) {
+	return opener.(func(Backend, Options) (Client, error))(b, opts)
+}

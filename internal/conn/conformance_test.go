@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,13 +29,25 @@ func TestConformance(t *testing.T) {
 			isCluster := strings.HasPrefix(name, "cluster")
 			cs := open(t, url(t), isCluster)
 			cs.each(t, "kind", func(t *testing.T, c client) {
-				if got, err := c.Cluster(t.Context()); err != nil || got != isCluster {
-					t.Fatalf("Cluster() = %v, %v", got, err)
+				masters, err := c.Masters(t.Context())
+				slots := 0
+				for _, m := range masters {
+					for range m.Each {
+						slots++
+					}
 				}
-				if isCluster {
-					r := c.try(t, patience, conn.Command{Args: []string{"CLUSTER", "NODES"}})[0]
-					if r.Err != nil || len(r.Values) != 1 || strings.IndexByte(r.Values[0], ' ') != 40 {
-						t.Fatalf("CLUSTER NODES should begin with a node id: %q, %v", r.Values, r.Err)
+				if err != nil || isCluster && (len(masters) != 3 || slots != conn.Slots) || !isCluster && masters != nil {
+					t.Fatalf("Masters() = %v, %v", masters, err)
+				}
+				for _, m := range masters {
+					near := "0"
+					for i := 0; !slices.Contains(slices.Collect(m.Each), conn.Slot(near)); i++ {
+						near = strconv.Itoa(i)
+					}
+					_, port, _ := net.SplitHostPort(m.Addr)
+					r := c.try(t, patience, conn.Command{Args: []string{"INFO", "server"}, Near: near})[0]
+					if r.Err != nil || !strings.Contains(r.Values[0], "tcp_port:"+port) {
+						t.Fatalf("a command near %q did not reach %s: %v", near, m.Addr, r.Err)
 					}
 				}
 			})
@@ -61,6 +75,15 @@ func repliesAreFlat(t *testing.T, c client) {
 	c.want(t, eval("return {1, 'two', false, 4}", key), "1", "two", "", "4")
 	if r := c.try(t, patience, eval("return {{1}}", key))[0]; r.Err == nil {
 		t.Fatalf("a nested array passed as %q", r.Values)
+	}
+	var scanned []string
+	for cursor, more := "0", true; more; more = cursor != "0" {
+		r := c.try(t, patience, conn.Command{Args: []string{"SCAN", cursor, "MATCH", key + "*"}, Near: key})[0]
+		testenv.Check(t, r.Err)
+		cursor, scanned = r.Values[0], append(scanned, r.Values[1:]...)
+	}
+	if slices.Sort(scanned); !slices.Equal(slices.Compact(scanned), []string{key + "a", key + "b"}) {
+		t.Fatalf("SCAN found %q", scanned)
 	}
 	if got := c.Do(t.Context(), nil); len(got) != 0 {
 		t.Fatalf("no commands got %v", got)
@@ -138,7 +161,7 @@ func TestRefusedLoginIsAServerError(t *testing.T) {
 			}
 		}
 		all.each(t, code, func(t *testing.T, c client) {
-			_, err := c.Cluster(t.Context())
+			_, err := c.Masters(t.Context())
 			wantRefusal(t, err, code)
 			if strings.Contains(err.Error(), "hunter2") {
 				t.Fatalf("the error shows the password: %v", err)
@@ -151,7 +174,7 @@ func TestRefusedLoginIsAServerError(t *testing.T) {
 
 func TestMissingRightIsAServerError(t *testing.T) {
 	t.Parallel()
-	r := testenv.NewRedis(t, testenv.RedisOptions{Config: []string{"user app on >pw ~* +mget +subscribe"}})
+	r := testenv.NewRedis(t, testenv.RedisOptions{Config: []string{"user app on >pw ~* +mget +subscribe resetchannels"}})
 	open(t, "redis://app:pw@"+r.Addr(), false).each(t, "NOPERM", func(t *testing.T, c client) {
 		c.want(t, mget("k"), "")
 		wantRefusal(t, c.try(t, patience, incr("k"))[0].Err, "NOPERM")
@@ -175,7 +198,7 @@ func TestIdleSubscriptionStaysUp(t *testing.T) {
 		select {
 		case err := <-l.ended:
 			t.Fatalf("ended with %v", err)
-		case <-time.After(2500 * time.Millisecond): // longer than any adapter waits for a pong
+		case <-time.After(2500 * time.Millisecond): // longer than the wait for a pong
 		}
 		c.want(t, publish(key, key, "still here"), "OK")
 		l.want(t, key+" still here")

@@ -3,6 +3,7 @@ package conn_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net/url"
 	"os"
@@ -14,12 +15,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"go.uber.org/goleak"
 
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/conn/goredisconn"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -38,13 +36,37 @@ var (
 	}}
 )
 
+// A logRecorder takes the place of go-redis's logger, which writes to stderr.
+type logRecorder struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (l *logRecorder) Printf(_ context.Context, format string, args ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, fmt.Sprintf(format, args...))
+}
+
+// take returns the lines since the last call.
+func (l *logRecorder) take() (lines []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lines, l.lines = l.lines, nil
+	return lines
+}
+
+var goRedisLog logRecorder
+
 func TestMain(m *testing.M) {
-	logging.Disable()
+	redis.SetLogger(&goRedisLog)
+	// Most tests wait rather than compute. The command line can still override this.
+	_ = flag.Set("test.parallel", "8")
 	code := m.Run()
 	standalone.Close()
 	cluster.Close()
 	sentinel.Close()
-	// A go-redis pool that has failed to dial sleeps for a second between tries.
+	// The pool of a user's client that has failed to dial sleeps for a second between tries.
 	if err := goleak.Find(goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial")); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
@@ -52,24 +74,24 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// A client is one adapter under test.
+// A client is a Conn under test.
 type client struct {
 	conn.Conn
 	name string
 }
 
-// clients holds each adapter, open on the same deployment.
+// clients holds an opened and a wrapped Conn, on the same deployment.
 type clients []client
 
 func open(t *testing.T, rawURL string, isCluster bool) clients {
 	t.Helper()
-	ours, err := rueidisconn.Open(rawURL, rueidisconn.Options{})
+	ours, err := conn.Open(rawURL, conn.Options{})
 	testenv.Check(t, err)
 	t.Cleanup(ours.Close)
-	theirs, err := goredisconn.Wrap(openGoRedis(t, rawURL, isCluster))
+	theirs, err := conn.Wrap(openGoRedis(t, rawURL, isCluster))
 	testenv.Check(t, err)
 	t.Cleanup(theirs.Close)
-	return clients{{ours, "rueidis"}, {theirs, "go-redis"}}
+	return clients{{ours, "opened"}, {theirs, "wrapped"}}
 }
 
 // openGoRedis leaves go-redis's retries on. Its ReadTimeout is short because
@@ -90,7 +112,7 @@ func openGoRedis(t *testing.T, rawURL string, isCluster bool) redis.UniversalCli
 	return rdb
 }
 
-// each runs a step for all adapters at once, so that they share one fault.
+// each runs a step for all clients at once, so that they share one fault.
 func (cs clients) each(t *testing.T, step string, f func(*testing.T, client)) {
 	t.Helper()
 	var wg sync.WaitGroup
@@ -121,10 +143,18 @@ func publish(key, channel, payload string) conn.Command {
 	return eval("redis.call('PUBLISH', ARGV[1], ARGV[2]) return 'OK'", key, channel, payload)
 }
 
+// try keeps its own deadline, as the store does.
 func (c client) try(t *testing.T, timeout time.Duration, cmds ...conn.Command) []conn.Reply {
-	ctx, cancel := context.WithTimeout(t.Context(), timeout)
+	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	return c.Do(ctx, cmds)
+	replies := make(chan []conn.Reply, 1)
+	go func() { replies <- c.Do(ctx, cmds) }()
+	select {
+	case r := <-replies:
+		return r
+	case <-time.After(timeout):
+		return slices.Repeat([]conn.Reply{{Err: context.DeadlineExceeded}}, len(cmds))
+	}
 }
 
 func (c client) want(t *testing.T, cmd conn.Command, values ...string) {

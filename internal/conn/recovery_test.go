@@ -1,12 +1,14 @@
 package conn_test
 
 import (
+	"context"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/tasks"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -18,7 +20,7 @@ const (
 	maxLateProbes = 15
 )
 
-// outage probes key with every adapter, from before wait is called until a
+// outage probes key with every client, from before wait is called until a
 // probe succeeds after wait has returned. wait returns once Redis is back.
 func (cs clients) outage(t *testing.T, key string, wait func() error) {
 	t.Helper()
@@ -31,6 +33,15 @@ func (cs clients) outage(t *testing.T, key string, wait func() error) {
 		back = time.Now()
 	}()
 	cs.each(t, "recovers", func(t *testing.T, c client) {
+		var following sync.WaitGroup
+		defer following.Wait()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		following.Go(func() { // as the store does while a node is down
+			for tasks.Sleep(ctx, probeEvery) {
+				_, _ = c.Masters(ctx)
+			}
+		})
 		for late := 0; ; time.Sleep(probeEvery) {
 			r := c.try(t, probeTimeout, set(key, "probe"))[0]
 			select {
@@ -50,7 +61,7 @@ func (cs clients) outage(t *testing.T, key string, wait func() error) {
 	})
 }
 
-// listenAll subscribes every adapter, and returns a step that checks that the
+// listenAll subscribes every client, and returns a step that checks that the
 // subscription has ended and that a new one works.
 func (cs clients) listenAll(t *testing.T, limit time.Duration) func(*testing.T, client) {
 	t.Helper()
@@ -82,7 +93,7 @@ func TestConnectsOnceRedisIsUp(t *testing.T) {
 	r.Kill()
 	cs := open(t, r.URL(), false)
 	cs.each(t, "down", func(t *testing.T, c client) {
-		_, err := c.Cluster(t.Context())
+		_, err := c.Masters(t.Context())
 		wantUnheard(t, err)
 	})
 	cs.outage(t, "k", r.Restart)

@@ -48,7 +48,7 @@ func (f *Fleet) ClientAt(url string) *levee.Client {
 // ClientOver opens an instance on a connection that the test has made.
 func (f *Fleet) ClientOver(c conn.Conn) *levee.Client {
 	f.tb.Helper()
-	return f.own(levee.OpenBackend(backend.Backend{Conn: c}, f.Options))
+	return f.own(backend.Open[*levee.Client](backend.Backend{Conn: c}, f.Options))
 }
 
 func (f *Fleet) own(client *levee.Client, err error) *levee.Client {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
 )
 
 // A Wiretap sits between one instance and Redis, of any kind.
@@ -27,7 +26,7 @@ type Wiretap struct {
 // TappedClient opens an instance behind a Wiretap.
 func (f *Fleet) TappedClient() (*levee.Client, *Wiretap) {
 	f.tb.Helper()
-	inner, err := rueidisconn.Open(f.URL, rueidisconn.Options{})
+	inner, err := conn.Open(f.URL, conn.Options{})
 	if err != nil {
 		f.tb.Fatal(err)
 	}

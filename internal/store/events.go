@@ -2,11 +2,10 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
-	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/tasks"
 )
 
@@ -54,6 +53,7 @@ func (s *Store) listen(first chan<- error) {
 			report(nil)
 		})
 		report(err)
+		s.logIfPermanent(err)
 		if s.subscribed.Swap(false) && s.ctx.Err() == nil {
 			s.Logger.Warn("levee: the subscription to invalidations is lost; renewing it", "error", err)
 		}
@@ -67,12 +67,14 @@ func (s *Store) listen(first chan<- error) {
 func (s *Store) subscribe(ready func()) error {
 	ctx, hangUp := context.WithCancel(s.ctx)
 	defer hangUp()
-	var heardAt atomic.Int64
-	heardAt.Store(int64(s.Clock.Now()))
+	s.heartbeats.restart(s.Clock.Now())
 	s.workers.Go(func() {
-		for tasks.Sleep(ctx, probeEvery) {
-			if mono.Time(s.probedAt.Load()).Sub(mono.Time(heardAt.Load())) > deafAfter {
+		for warned := false; tasks.Sleep(ctx, probeEvery); {
+			if s.heartbeats.deaf() {
 				hangUp()
+			} else if !warned && s.subscribed.Load() && !s.hearsEveryShard() {
+				warned = true
+				s.Logger.Warn("levee: invalidations from some shards of Redis do not reach this instance")
 			}
 		}
 	})
@@ -80,10 +82,14 @@ func (s *Store) subscribe(ready func()) error {
 	return s.conn.Subscribe(ctx, []string{events, events + ":" + s.id}, ready, func(channel, message string) {
 		if channel == events {
 			s.hear(message)
-		} else {
-			heardAt.Store(int64(s.Clock.Now()))
+		} else if s.heartbeats.heard(message, s.Clock.Now()) {
+			s.Listener.Resubscribed()
 		}
 	})
+}
+
+func (s *Store) hearsEveryShard() bool {
+	return !slices.ContainsFunc(s.routes.Load().nodes, func(n *node) bool { return s.heartbeats.missing(n.scratchKeys()) })
 }
 
 // hear passes on the keys of a message, as far as it is well formed.

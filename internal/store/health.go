@@ -2,9 +2,9 @@ package store
 
 import (
 	"context"
-	"strconv"
 	"time"
 
+	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/mono"
 )
 
@@ -17,32 +17,46 @@ const (
 // off the read path, and only a probe puts it back: no caller is ever used to
 // find out whether Redis has returned.
 type health struct {
-	scratch string // a key that lives on the node
-	fault   error  // why the node is down; nil if it is up or was never tried
+	scratch []string // a key that lives on the node, or on each of its shards
+	// fault is why the node is down, or why one of its shards fails while it is up.
+	fault   error
 	retired bool
 	recheck chan struct{}
+	probed  chan error // closed after the first probe
 }
 
 func (s *Store) newNode(addr string) *node {
 	n := &node{store: s, addr: addr}
-	n.recheck = make(chan struct{}, 1)
+	n.recheck, n.probed = make(chan struct{}, 1), make(chan error)
 	n.ctx, n.giveUp = context.WithCancel(s.ctx)
 	n.alarm = s.Clock.NewAlarm(n.expire)
+	n.plainReadsFrom.Store(int64(mono.Never))
 	return n
 }
 
-func (n *node) scratchKey() string {
+func (n *node) scratchKeys() []string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.scratch
 }
 
+func (n *node) setScratchKeys(keys []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.scratch = keys
+}
+
 // monitor probes the node until it is retired.
 func (n *node) monitor() {
+	p := prober{node: n}
+	last := n.store.Clock.Now()
+	p.probe()
+	close(n.probed)
 	for {
 		wait := probeEvery
 		if !n.up.Load() {
-			wait = probeDownEvery
+			// A probe that timed out is followed at once, so that one is always waiting.
+			wait = probeDownEvery - n.store.Clock.Now().Sub(last)
 		}
 		select {
 		case _, open := <-n.recheck:
@@ -51,67 +65,50 @@ func (n *node) monitor() {
 			}
 		case <-time.After(wait):
 		}
-		_ = n.probe() // it records its own outcome
+		last = n.store.Clock.Now()
+		p.probe()
 	}
 }
 
-func (n *node) probe() error {
-	s := n.store
-	sentAt := s.Clock.Now()
-	op, err := s.DoOne(Op{kind: kindProbe, key: n.scratchKey(), insist: true})
-	if err == nil {
-		err = n.readClock(op.values, sentAt)
-	}
-	if err != nil {
-		n.markDown(err)
-		return err
-	}
-	s.probedAt.Store(int64(sentAt))
-	n.markUp()
-	return nil
-}
-
-func (n *node) readClock(reply []string, sentAt mono.Time) error {
-	if len(reply) != 2 {
-		return errBadReply
-	}
-	seconds, err := strconv.ParseInt(reply[0], 10, 64)
-	micros, err2 := strconv.ParseInt(reply[1], 10, 64)
-	if err != nil || err2 != nil {
-		return errBadReply
-	}
-	theirs := time.Duration(seconds)*time.Second + time.Duration(micros)*time.Microsecond
-	n.offset.Store(n.offset.Load().refine(theirs, sentAt, n.store.Clock.Now()))
-	return nil
-}
-
-func (n *node) markUp() {
+// markUp puts the node on the read path. With a shardFault it serves only some
+// of its keys, and refuses the others at once.
+func (n *node) markUp(shardFault error) {
 	n.mu.Lock()
-	recovered := n.fault != nil && !n.retired
-	n.fault = nil
+	news := (n.fault == nil) != (shardFault == nil) && !n.retired
+	n.fault = shardFault
+	n.partial.Store(shardFault != nil)
 	n.up.Store(!n.retired)
 	n.mu.Unlock()
-	if recovered {
+	if news && shardFault == nil {
 		n.store.Logger.Info("levee: Redis is back", "node", n.addr)
+	} else if news {
+		n.store.Logger.Warn("levee: a shard of Redis is down; serving without it", "error", shardFault)
 	}
 }
 
 func (n *node) markDown(cause error) {
 	n.mu.Lock()
-	news := n.fault == nil && !n.retired
+	news := (n.fault == nil || n.up.Load()) && !n.retired
 	n.fault = cause
 	n.up.Store(false)
 	waiting := n.abandon(func(op *Op) bool { return !op.insist })
 	if news {
-		select {
-		case n.recheck <- struct{}{}: // one broken connection is not an outage
-		default:
-		}
+		signal(n.recheck) // one broken connection is not an outage
+		signal(n.store.nodeFailed)
 	}
 	n.mu.Unlock()
 	fail(waiting, ErrUnavailable)
-	if news && (n.store.started.Load() || !isRefusal(cause)) { // Open returns those
+	if !news {
+		n.store.logIfPermanent(cause)
+	} else if n.store.started.Load() || !conn.IsPermanent(cause) { // Open returns those
 		n.store.Logger.Warn("levee: Redis is down; serving without it", "node", n.addr, "error", cause)
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/mono"
 )
 
@@ -15,10 +16,9 @@ const (
 	// A node has up to closeTrips round trips in flight, so that it works on one
 	// while the instance works on another; more would leave little to combine. If
 	// it is far away, further ones follow at intervals of tripGap. They stop at
-	// maxTrips, short of filling the client library's queue, where that stops
-	// heeding contexts.
+	// maxTrips, since each takes a connection.
 	closeTrips = 4
-	maxTrips   = 32
+	maxTrips   = conn.MaxPipelines
 	tripGap    = 500 * time.Microsecond
 
 	maxTripOps   = 1024
@@ -29,20 +29,24 @@ const (
 // round trips are in flight leave together in the next. No timer is involved,
 // so a lone operation waits for nothing.
 type node struct {
-	store  *Store
-	addr   string
-	up     atomic.Bool // false while the node is off the read path
-	offset atomic.Pointer[offset]
+	store   *Store
+	addr    string
+	up      atomic.Bool // false while the node is off the read path
+	partial atomic.Bool // one of the shards behind it fails
+	offset  atomic.Pointer[offset]
+	// plainReadsFrom is when reads may be MGETs: see reads.go.
+	plainReadsFrom atomic.Int64
 
-	mu        sync.Mutex
-	queue     []*Op
-	trips     []*trip
-	gathering bool // a goroutine is about to take the queue
-	readBytes int  // the size of a value in the latest reply
-	heardAt   mono.Time
-	alarm     *mono.Alarm
-	ctx       context.Context // of the trips; ends when they are given up
-	giveUp    context.CancelFunc
+	mu           sync.Mutex
+	queue        []*Op
+	trips        []*trip
+	gathering    bool          // a goroutine is about to take the queue
+	readBytes    int           // the size of a value in the latest reply
+	scriptPeriod time.Duration // see reads.go
+	heardAt      mono.Time
+	alarm        *mono.Alarm
+	ctx          context.Context // of the trips; ends when they are given up
+	giveUp       context.CancelFunc
 	health
 }
 
@@ -55,7 +59,7 @@ func (n *node) enqueue(call *Call) (refused int) {
 	for i := range call.Ops {
 		switch op := &call.Ops[i]; {
 		case op.node != n:
-		case n.retired || !op.insist && !n.up.Load():
+		case n.retired, !op.insist && !n.up.Load(), op.kind == kindJournal && n.offset.Load() == nil:
 			op.Err = ErrUnavailable
 			refused++
 		default:
@@ -73,7 +77,13 @@ func (n *node) dispatch() {
 	if len(n.queue) == 0 || n.gathering {
 		return
 	}
-	if out := len(n.trips); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(n.trips[out-1].sentAt) > tripGap {
+	// Trips that were given up come first. They do not count, since the client
+	// library can hold them for seconds, and its pool bounds their number.
+	live := n.trips
+	for len(live) > 0 && live[0].ctx != n.ctx {
+		live = live[1:]
+	}
+	if out := len(live); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(live[out-1].sentAt) > tripGap {
 		n.gathering = true
 		n.store.workers.Go(n.travel)
 	}
@@ -86,7 +96,7 @@ func (n *node) travel() {
 	if t == nil {
 		return
 	}
-	t.run(n.store)
+	t.run()
 	n.arrive(t)
 	t.deliver()
 }
@@ -109,7 +119,7 @@ func (n *node) depart() *trip {
 	if count == 0 {
 		return nil
 	}
-	t := newTrip(n.ctx, n.queue[:count], n.store.Clock.Now())
+	t := newTrip(n, n.queue[:count])
 	n.queue = slices.Delete(n.queue, 0, count)
 	n.trips = append(n.trips, t)
 	n.alarm.Set(t.sentAt.Add(n.store.Timeout))
@@ -129,7 +139,7 @@ func (n *node) arrive(t *trip) {
 	if unheard == nil {
 		n.heardAt = n.store.Clock.Now()
 	}
-	if size, ok := t.readBytes(); ok {
+	if size, ok := t.meanReadBytes(); ok {
 		n.readBytes = size
 	}
 	n.trips = slices.DeleteFunc(n.trips, func(other *trip) bool { return other == t })
@@ -171,6 +181,9 @@ func (n *node) expire() {
 
 	if silent {
 		n.markDown(ErrTimeout)
+		n.mu.Lock()
+		n.dispatch() // what is still queued may have waited for those trips
+		n.mu.Unlock()
 	}
 	fail(late, ErrTimeout)
 }

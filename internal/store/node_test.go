@@ -21,8 +21,8 @@ type heldConn struct {
 	release chan struct{}
 }
 
-func (heldConn) Cluster(context.Context) (bool, error) { return false, nil }
-func (c heldConn) Close()                              { close(c.release) }
+func (heldConn) Masters(context.Context) ([]conn.Master, error) { return nil, nil }
+func (c heldConn) Close()                                       { close(c.release) }
 
 func (heldConn) Subscribe(ctx context.Context, _ []string, ready func(), _ func(string, string)) error {
 	ready()
@@ -32,12 +32,14 @@ func (heldConn) Subscribe(ctx context.Context, _ []string, ready func(), _ func(
 
 func (c heldConn) Do(_ context.Context, cmds []conn.Command) (replies []conn.Reply) {
 	for _, cmd := range cmds {
-		reply := conn.Reply{Values: []string{"1800000000", "0"}}
-		if cmd.Args[0] == "MGET" {
-			if reply.Values = cmd.Args[1:]; cmd.Args[1] != "p:#probe:0" {
-				c.reads <- cmd.Args[1:]
-				<-c.release
-			}
+		reply := conn.Reply{Values: []string{"1"}}
+		switch cmd.Args[0] {
+		case "TIME":
+			reply.Values = []string{"1800000000", "0"}
+		case "MGET":
+			reply.Values = cmd.Args[1:]
+			c.reads <- cmd.Args[1:cmd.Keys] // all but the master's mark
+			<-c.release
 		}
 		replies = append(replies, reply)
 	}
@@ -49,7 +51,7 @@ func openHeld(t *testing.T) (*Store, heldConn) {
 	c := heldConn{reads: make(chan []string, 100), release: make(chan struct{})}
 	s, err := Open(c, Config{
 		Prefix: "p", Timeout: 250 * time.Millisecond, Clock: mono.NewClock(),
-		Logger: slog.New(slog.DiscardHandler), Listener: &recorder{},
+		Logger: slog.New(slog.DiscardHandler), Listener: &recorder{}, LeaveMark: true,
 	})
 	if err != nil {
 		t.Fatal(err)

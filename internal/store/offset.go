@@ -50,6 +50,10 @@ func (o *offset) toRedis(t mono.Time) redisTime {
 	return max(longAgo, redisTime(max(0, time.Duration(theirs).Milliseconds())))
 }
 
+// toSequence returns a time on the node's clock, in microseconds, that is not
+// earlier than t.
+func (o *offset) toSequence(t mono.Time) int64 { return time.Duration(t.Add(o.most)).Microseconds() }
+
 // toLocal returns a time on the instance's clock that is not later than t.
 func (o *offset) toLocal(t redisTime) mono.Time {
 	if t > redisTime(time.Duration(mono.Never).Milliseconds()) {

@@ -16,7 +16,7 @@ type script struct {
 	combines    bool
 }
 
-// kind names a script, or the plain read. Within a round trip, operations are
+// kind names a script, or a plain command. Within a round trip, operations are
 // sent in the order of their kinds: a key is announced before its entry is
 // dropped, and a lease is asked for before it is given up.
 type kind uint8
@@ -32,8 +32,11 @@ const (
 	kindPut
 	kindProbe
 	kindCheck
+	kindClock
+	kindTime
 	kindScan
 	kindPublish
+	kindFetch // what a kindRead is sent as, if not as an MGET
 	kindRead
 	kinds
 )
@@ -52,10 +55,15 @@ var scripts = [kinds]script{
 	kindPut:     loadScript("put", true),
 	kindProbe:   loadScript("probe", false),
 	kindCheck:   loadScript("check", false),
-	kindScan:    loadScript("scan", false),
+	kindClock:   loadScript("clock", false),
 	kindPublish: loadScript("publish", false),
+	kindFetch:   loadScript("fetch", true),
 	kindRead:    {combines: true},
 }
+
+// keyless are the plain commands that have no key. That of the operation only
+// chooses the node.
+var keyless = [kinds]string{kindTime: "TIME", kindScan: "SCAN"}
 
 func loadScript(name string, combines bool) script {
 	var source []byte

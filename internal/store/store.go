@@ -6,14 +6,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
-	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +36,9 @@ type Config struct {
 	Logger  *slog.Logger
 	// Listener hears the fleet's events.
 	Listener Listener
+	// LeaveMark makes reads of a single server faster, for a key that outlives the
+	// Store by LeaseLife: see reads.go.
+	LeaveMark bool
 }
 
 // A Store is one instance's access to Redis.
@@ -45,35 +47,41 @@ type Store struct {
 	conn       conn.Conn
 	id         string
 	commonArgs []string // see lua/common.lua
+	markKey    string   // see reads.go
 	routes     atomic.Pointer[routes]
-	calls      sync.Pool // of *waitedCall
+	rerouting  sync.Mutex // orders changes of the routes against Close
+	calls      sync.Pool  // of *waitedCall
 
-	ctx      context.Context
-	stop     context.CancelFunc
-	topology sync.WaitGroup
-	workers  *tasks.Group
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers *tasks.Group
 
 	started    atomic.Bool
 	subscribed atomic.Bool
-	probedAt   atomic.Int64 // when the latest probe that succeeded was sent
+	heartbeats heartbeats
+	// These call for a new look at the topology.
+	nodeFailed   chan struct{}
+	batchRefused atomic.Bool
+
 	roundTrips atomic.Uint64
 	errors     atomic.Uint64
 	errorLog   rate.Sometimes
 }
 
-// Open starts a Store, which then owns c. It fails only if Redis turns it away;
-// one that cannot be reached is tried again in the background. With a nil c
-// there is no Redis, and every operation fails at once.
+// Open starts a Store, which then owns c. It fails only for an error that is
+// known to be permanent; otherwise Redis is tried again in the background.
+// With a nil c there is no Redis, and every operation fails at once.
 func Open(c conn.Conn, cfg Config) (*Store, error) {
 	s := &Store{Config: cfg, conn: c, id: rand.Text()[:12], workers: tasks.NewGroup(), errorLog: rate.Sometimes{Interval: time.Minute}}
 	s.commonArgs = []string{s.channel(), s.id, milliseconds(LeaseLife)}
+	s.markKey, s.nodeFailed = s.Prefix+":#master", make(chan struct{}, 1)
 	s.routes.Store(&routes{})
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	if c == nil {
 		return s, nil
 	}
 	err := s.start()
-	if isRefusal(err) {
+	if conn.IsPermanent(err) {
 		s.Close()
 		return nil, err
 	}
@@ -84,47 +92,51 @@ func Open(c conn.Conn, cfg Config) (*Store, error) {
 	return s, nil
 }
 
+// start returns the first error on the way to a working Store, or a later one if
+// that is permanent.
 func (s *Store) start() error {
 	discovered, subscribed := make(chan error, 1), make(chan error, 1)
-	s.topology.Go(func() { s.followTopology(discovered) })
-	s.workers.Go(func() { s.listen(subscribed) })
-	limit := time.After(startLimit)
-	for _, step := range []chan error{discovered, subscribed} {
+	s.workers.Go(func() { s.followTopology(discovered) })
+	ctx, cancel := context.WithTimeout(s.ctx, startLimit)
+	defer cancel()
+	await := func(step <-chan error) error {
 		select {
 		case err := <-step:
-			if err != nil {
-				return err
-			}
-		case <-limit:
+			return err
+		case <-ctx.Done():
 			return ErrTimeout
 		}
 	}
-	key := s.routes.Load().nodes[0].scratchKey()
-	return s.Do(s.Deadline(), []Op{{kind: kindCheck, key: key}, Read(key)})
-}
-
-// isRefusal reports whether waiting will not mend err: it comes from the
-// settings, not from the state that Redis is in.
-func isRefusal(err error) bool {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return true
+	err := await(discovered)
+	s.workers.Go(func() { s.listen(subscribed) })
+	if err != nil {
+		return err
 	}
-	reply, ok := errors.AsType[conn.ServerError](err)
-	passing := []string{
-		"LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "READONLY",
-		"OOM", "MISCONF", "NOREPLICAS", "NOSCRIPT", "max number of clients",
+	errs := []error{await(subscribed)}
+	for _, n := range s.routes.Load().nodes {
+		_ = await(n.probed) // a node that is late has no fault yet
+		if fault := n.status().Fault; fault != nil && s.Layout() == Cluster {
+			errs = append(errs, fmt.Errorf("%s: %w", n.addr, fault))
+		} else {
+			errs = append(errs, fault)
+		}
 	}
-	return ok && !slices.ContainsFunc(passing, func(word string) bool { return strings.Contains(string(reply), word) })
+	if i := slices.IndexFunc(errs, conn.IsPermanent); i >= 0 {
+		return errs[i]
+	}
+	return cmp.Or(errs...)
 }
 
 // Close fails what is still waiting, and returns when the Store's goroutines
-// have ended.
+// have ended. Those that a user's go-redis client holds get startLimit.
 func (s *Store) Close() {
-	if s.ctx.Err() != nil {
+	s.rerouting.Lock()
+	closed := s.ctx.Err() != nil
+	s.stop()
+	s.rerouting.Unlock()
+	if closed {
 		return
 	}
-	s.stop()
-	s.topology.Wait()
 	for _, n := range s.routes.Load().nodes {
 		n.retire()
 	}
@@ -134,13 +146,31 @@ func (s *Store) Close() {
 	s.workers.Close(startLimit)
 }
 
-// noteError counts a failed command. A refusal, such as that of a full Redis,
-// does not take the node down, so it is logged here.
-func (s *Store) noteError(err error) {
+// noteError counts a failed command, which had so many keys. A refusal, such as
+// that of a full Redis, does not take the node down, so it is logged here.
+func (s *Store) noteError(err error, keys int) {
 	s.errors.Add(1)
-	if _, ok := errors.AsType[conn.ServerError](err); ok && s.Healthy() {
-		s.errorLog.Do(func() { s.Logger.Warn("levee: Redis refuses commands", "error", err) })
+	if !conn.IsServerError(err) {
+		return
 	}
+	if keys > 1 {
+		s.batchRefused.Store(true)
+	}
+	if s.Healthy() {
+		s.logRefusal(err)
+	}
+}
+
+// logIfPermanent tells of an error that would have failed Open, had Redis been
+// reached in time.
+func (s *Store) logIfPermanent(err error) {
+	if s.started.Load() && conn.IsPermanent(err) {
+		s.logRefusal(err)
+	}
+}
+
+func (s *Store) logRefusal(err error) {
+	s.errorLog.Do(func() { s.Logger.Warn("levee: Redis refuses commands", "error", err) })
 }
 
 // Up reports whether the node that holds key is on the read path.
@@ -149,47 +179,59 @@ func (s *Store) Up(key string) bool {
 	return n != nil && n.up.Load()
 }
 
-// Healthy reports whether every node is on the read path.
+// Healthy reports whether every key has a node that serves it.
 func (s *Store) Healthy() bool {
-	nodes := s.routes.Load().nodes
-	return len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n *node) bool { return !n.up.Load() })
+	r := s.routes.Load()
+	return len(r.nodes) > 0 && r.unserved == 0 && !slices.ContainsFunc(r.nodes, func(n *node) bool { return !n.up.Load() || n.partial.Load() })
 }
 
-// Cluster reports whether operations on different keys can overtake each other
-// within one Call.
-func (s *Store) Cluster() bool { return s.routes.Load().cluster() }
+// Layout says how Redis divides its keys. Unless that is Single, operations on
+// different keys can overtake each other within one Call.
+func (s *Store) Layout() Layout { return s.routes.Load().layout }
 
 // NodeStatus describes one Redis master.
 type NodeStatus struct {
 	Addr string
 	Up   bool
-	// Fault is why the node is down.
+	// Fault is why the node is down, or why one of its shards fails.
 	Fault error
-	// Key is a scratch key that lives on the node.
-	Key string
+	// Keys are a scratch key on the node, or on each of the shards behind it.
+	Keys []string
 	// Time is what the node's clock reads, or zero if it has never been heard.
 	Time time.Time
+	// ReadsByScript says that a plain read might come from a replica.
+	ReadsByScript bool
 }
 
 // Status describes a Store.
 type Status struct {
-	Nodes              []NodeStatus
+	Nodes []NodeStatus
+	// Unserved counts the slots of a Cluster that have no master.
+	Unserved           int
 	Subscribed         bool
 	RoundTrips, Errors uint64
 }
 
 // Status returns the Store's present state.
 func (s *Store) Status() Status {
-	status := Status{Subscribed: s.subscribed.Load(), RoundTrips: s.roundTrips.Load(), Errors: s.errors.Load()}
-	now := s.Clock.Now()
-	for _, n := range s.routes.Load().nodes {
-		n.mu.Lock()
-		node := NodeStatus{Addr: n.addr, Up: n.up.Load(), Fault: n.fault, Key: n.scratch}
-		n.mu.Unlock()
-		if o := n.offset.Load(); o != nil {
-			node.Time = time.Unix(0, int64(now.Add(o.least+(o.most-o.least)/2)))
-		}
-		status.Nodes = append(status.Nodes, node)
+	routes := s.routes.Load()
+	status := Status{
+		Unserved: routes.unserved, Subscribed: s.subscribed.Load() && s.hearsEveryShard(),
+		RoundTrips: s.roundTrips.Load(), Errors: s.errors.Load(),
+	}
+	for _, n := range routes.nodes {
+		status.Nodes = append(status.Nodes, n.status())
+	}
+	return status
+}
+
+func (n *node) status() NodeStatus {
+	now := n.store.Clock.Now()
+	n.mu.Lock()
+	status := NodeStatus{Addr: n.addr, Up: n.up.Load(), Fault: n.fault, Keys: n.scratch, ReadsByScript: !n.readsPlainly(n.store.Layout(), now)}
+	n.mu.Unlock()
+	if o := n.offset.Load(); o != nil {
+		status.Time = time.Unix(0, int64(now.Add(o.least+(o.most-o.least)/2)))
 	}
 	return status
 }

@@ -1,10 +1,8 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"time"
 )
 
@@ -30,25 +28,6 @@ func (s *Store) Sweep(ctx context.Context, names Names, epoch uint64) error {
 		}
 	}
 	return nil
-}
-
-// Scan yields, a page at a time, the keys on every master that start with the
-// prefix, which must have no wildcard. It ends at the first error.
-func (s *Store) Scan(prefix string) iter.Seq2[[]string, error] {
-	return func(yield func([]string, error) bool) {
-		for _, n := range s.routes.Load().nodes {
-			for cursor, more := "0", true; more; more = cursor != "0" {
-				page, err := s.DoOne(Op{kind: kindScan, key: n.scratchKey(), args: []string{cursor, prefix + "*"}})
-				if cursor = page.Raw(); cursor == "" {
-					yield(nil, cmp.Or(err, errBadReply))
-					return
-				}
-				if !yield(page.values[1:], nil) {
-					return
-				}
-			}
-		}
-	}
 }
 
 func (s *Store) deleteOlder(keys []string, epoch uint64) error {

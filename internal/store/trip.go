@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,17 +19,18 @@ const (
 
 // A trip is one pipeline to one node.
 type trip struct {
+	*node
 	ctx     context.Context
 	sentAt  mono.Time
-	ops     []*Op // by kind; each command serves the next cmds[i].Keys of them
+	ops     []*Op // by kind; each command serves one for each of its keys, or else one
 	counts  [kinds]int
-	cluster bool
+	layout  Layout
 	cmds    []conn.Command
 	replies []conn.Reply
 }
 
-func newTrip(ctx context.Context, queue []*Op, now mono.Time) *trip {
-	t := &trip{ctx: ctx, sentAt: now, ops: make([]*Op, len(queue))}
+func newTrip(n *node, queue []*Op) *trip {
+	t := &trip{node: n, ctx: n.ctx, sentAt: n.store.Clock.Now(), layout: n.store.Layout(), ops: make([]*Op, len(queue))}
 	for _, op := range queue {
 		t.counts[op.kind]++
 	}
@@ -45,34 +45,39 @@ func newTrip(ctx context.Context, queue []*Op, now mono.Time) *trip {
 	return t
 }
 
-func (t *trip) run(s *Store) {
-	// On a Cluster a command has one key. Keys seldom share a slot, and those
-	// that do are refused together while the slot is moving.
+func (t *trip) run() {
+	s := t.store
+	// With several shards a command has one key. Keys seldom share a slot, and
+	// those that do are refused together while the slot is moving.
 	limit := maxCommandKeys
-	if t.cluster = s.Cluster(); t.cluster {
+	if t.layout != Single {
 		limit = 1
 		t.cmds = make([]conn.Command, 0, len(t.ops))
 	}
+	plainReads := t.readsPlainly(t.layout, t.sentAt)
 	for rest := t.ops; len(rest) > 0; {
 		count := 1
 		for scripts[rest[0].kind].combines && count < min(len(rest), limit) && rest[count].kind == rest[0].kind {
 			count++
 		}
-		t.cmds = append(t.cmds, s.command(rest[:count], t.publishesOnce(rest[0].kind)))
+		t.cmds = append(t.cmds, t.command(rest[:count], plainReads))
 		rest = rest[count:]
 	}
 	t.replies = s.conn.Do(t.ctx, t.cmds)
-	t.resendUnknownScripts(s)
+	t.resendUnknownScripts()
+	if plainReads && t.layout == Single {
+		t.checkMarks()
+	}
 	for _, k := range [...]kind{kindDrop, kindStale} {
 		if t.publishesOnce(k) {
-			t.publish(s, k)
+			t.publish(k)
 		}
 	}
 
 	s.roundTrips.Add(1)
 	for i, reply := range t.replies {
 		if reply.Err != nil {
-			s.noteError(reply.Err)
+			s.noteError(reply.Err, t.cmds[i].Keys)
 			if t.ctx.Err() != nil { // callers would take it for their own context's
 				t.replies[i].Err = ErrTimeout
 			}
@@ -80,100 +85,118 @@ func (t *trip) run(s *Store) {
 	}
 }
 
-// publishesOnce reports whether the commands of a kind leave their events to one
-// message after them. On a Cluster every message goes to every node.
-func (t *trip) publishesOnce(k kind) bool {
-	return t.cluster && events[k] != "" && t.counts[k] >= manyEvents
+// command makes one command of operations of one kind.
+func (t *trip) command(ops []*Op, plainReads bool) conn.Command {
+	k := ops[0].kind
+	switch {
+	case keyless[k] != "":
+		return conn.Command{Args: append([]string{keyless[k]}, ops[0].args...), Near: ops[0].key}
+	case k == kindRead && plainReads:
+		return t.readCommand(ops)
+	case k == kindRead:
+		k = kindFetch
+	}
+	cmd := t.store.scriptCommand(k, len(ops), 1+len(ops)*len(ops[0].args))
+	for i, op := range ops {
+		cmd.Args[cmd.FirstKey+i] = op.key
+	}
+	if t.publishesOnce(k) {
+		cmd.Args[cmd.FirstKey+cmd.Keys] = ""
+	}
+	if k == kindJournal {
+		cmd.Args = append(cmd.Args, strconv.FormatInt(t.offset.Load().toSequence(t.sentAt), 10))
+	}
+	for _, op := range ops {
+		cmd.Args = append(cmd.Args, op.args...)
+	}
+	return cmd
 }
 
-// publish sends that message. If it fails, so do those commands.
-func (t *trip) publish(s *Store, k kind) {
-	first := slices.IndexFunc(t.ops, func(op *Op) bool { return op.kind == k })
-	args := []string{string(events[k])}
-	for _, op := range t.ops[first : first+t.counts[k]] {
-		args = append(args, op.key)
-	}
-	cmd := s.command([]*Op{{kind: kindPublish, key: args[1], args: args}}, false)
-	if err := s.conn.Do(t.ctx, []conn.Command{withSource(cmd, kindPublish)})[0].Err; err != nil {
-		for i := range t.counts[k] {
-			t.replies[first+i].Err = err
-		}
-	}
+// scriptCommand returns an EVALSHA whose keys are yet to be filled in. It ends
+// with the common arguments, and has room for more.
+func (s *Store) scriptCommand(k kind, keys, room int) conn.Command {
+	const firstKey = 3
+	args := make([]string, firstKey+keys, firstKey+keys+len(s.commonArgs)+room)
+	args[0], args[1], args[2] = "EVALSHA", scripts[k].sha, strconv.Itoa(keys)
+	return conn.Command{Args: append(args, s.commonArgs...), FirstKey: firstKey, Keys: keys}
 }
 
 // withSource turns an EVALSHA into an EVAL.
-func withSource(cmd conn.Command, k kind) conn.Command {
+func withSource(cmd conn.Command) conn.Command {
+	k := slices.IndexFunc(scripts[:], func(s script) bool { return s.sha == cmd.Args[1] })
 	cmd.Args = append([]string{"EVAL", scripts[k].source}, cmd.Args[2:]...)
 	return cmd
 }
 
-// command makes one command of operations of one kind. If quiet, it publishes
-// no event.
-func (s *Store) command(ops []*Op, quiet bool) conn.Command {
-	var args []string
-	if ops[0].kind == kindRead {
-		args = append(make([]string, 0, 1+len(ops)), "MGET")
-	} else {
-		args = make([]string, 0, 3+len(s.commonArgs)+len(ops)*(1+len(ops[0].args)))
-		args = append(args, "EVALSHA", scripts[ops[0].kind].sha, strconv.Itoa(len(ops)))
-	}
-	firstKey := len(args)
-	for _, op := range ops {
-		args = append(args, op.key)
-	}
-	if ops[0].kind != kindRead {
-		if args = append(args, s.commonArgs...); quiet {
-			args[firstKey+len(ops)] = ""
-		}
-		for _, op := range ops {
-			args = append(args, op.args...)
-		}
-	}
-	return conn.Command{Args: args, FirstKey: firstKey, Keys: len(ops)}
+// publishesOnce reports whether the commands of a kind leave their events to one
+// message after them. With several shards every message goes to each.
+func (t *trip) publishesOnce(k kind) bool {
+	return t.layout != Single && events[k] != "" && t.counts[k] >= manyEvents
 }
 
-// resendUnknownScripts repeats the commands whose script the node does not
-// have, the first of each kind with its source.
-func (t *trip) resendUnknownScripts(s *Store) {
-	var (
-		cmds   []conn.Command
-		places []int
-		sent   [kinds]bool
-		at     int
-	)
-	for i, cmd := range t.cmds {
-		k := t.ops[at].kind
-		at += cmd.Keys
-		if err := t.replies[i].Err; err == nil || !strings.HasPrefix(err.Error(), "NOSCRIPT") {
-			continue
+// publish sends that message. If it fails, so do those commands.
+func (t *trip) publish(k kind) {
+	first := slices.IndexFunc(t.ops, func(op *Op) bool { return op.kind == k })
+	ops, replies := t.ops[first:first+t.counts[k]], t.replies[first:first+t.counts[k]]
+	// It goes by way of a shard that has just answered, if any has.
+	via := max(0, slices.IndexFunc(replies, func(r conn.Reply) bool { return r.Err == nil }))
+	cmd := t.store.scriptCommand(kindPublish, 1, 1+len(ops))
+	cmd.Args[cmd.FirstKey] = ops[via].key
+	cmd.Args = append(cmd.Args, string(events[k]))
+	for _, op := range ops {
+		cmd.Args = append(cmd.Args, op.key)
+	}
+	if err := t.store.conn.Do(t.ctx, []conn.Command{withSource(cmd)})[0].Err; err != nil {
+		for i := range replies {
+			replies[i].Err = err
 		}
-		if !sent[k] {
-			sent[k], cmd = true, withSource(cmd, k)
+	}
+}
+
+// resendUnknownScripts repeats the commands whose script the node does not have.
+// The first of each script brings its source, and with several shards all do.
+func (t *trip) resendUnknownScripts() {
+	var loaded string
+	t.resend(0, func(cmd conn.Command, r conn.Reply) (conn.Command, bool) {
+		if r.Err == nil || cmd.Args[0] != "EVALSHA" || !strings.HasPrefix(r.Err.Error(), "NOSCRIPT") {
+			return cmd, false
 		}
-		cmds, places = append(cmds, cmd), append(places, i)
+		if cmd.Args[1] != loaded || t.layout != Single {
+			loaded, cmd = cmd.Args[1], withSource(cmd)
+		}
+		return cmd, true
+	})
+}
+
+// resend offers each command from the first on to retry. It sends what that
+// returns in their places, and returns which those are.
+func (t *trip) resend(first int, retry func(conn.Command, conn.Reply) (conn.Command, bool)) (places []int) {
+	var cmds []conn.Command
+	for i := first; i < len(t.cmds); i++ {
+		if cmd, ok := retry(t.cmds[i], t.replies[i]); ok {
+			cmds, places = append(cmds, cmd), append(places, i)
+		}
 	}
 	if len(cmds) > 0 {
-		for i, reply := range s.conn.Do(t.ctx, cmds) {
+		for i, reply := range t.store.conn.Do(t.ctx, cmds) {
 			t.replies[places[i]] = reply
 		}
 	}
+	return places
 }
 
 // unheard returns an error that did not come from the server, if there is one.
 func (t *trip) unheard() error {
 	for _, reply := range t.replies {
-		if reply.Err == nil {
-			continue
-		}
-		if _, ok := errors.AsType[conn.ServerError](reply.Err); !ok {
+		if reply.Err != nil && !conn.IsServerError(reply.Err) {
 			return reply.Err
 		}
 	}
 	return nil
 }
 
-// readBytes returns the mean size of what the trip's last read command found.
-func (t *trip) readBytes() (size int, ok bool) {
+// meanReadBytes returns the mean size of what the trip's last read command found.
+func (t *trip) meanReadBytes() (size int, ok bool) {
 	values := t.replies[len(t.replies)-1].Values
 	if t.ops[len(t.ops)-1].kind != kindRead || len(values) == 0 {
 		return 0, false
@@ -188,7 +211,7 @@ func (t *trip) readBytes() (size int, ok bool) {
 func (t *trip) deliver() {
 	rest := t.ops
 	for i, reply := range t.replies {
-		ops := rest[:t.cmds[i].Keys]
+		ops := rest[:max(1, t.cmds[i].Keys)]
 		rest = rest[len(ops):]
 		for j, op := range ops {
 			switch {

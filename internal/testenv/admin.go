@@ -1,13 +1,17 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/redis/rueidis"
+	"github.com/redis/go-redis/v9"
 )
 
 // adminUser, whose password is its name, keeps Do working whatever a test does
@@ -27,18 +31,28 @@ func (r *Redis) Do(args ...string) (string, error) {
 
 // List is Do for an array, which it flattens.
 func (r *Redis) List(args ...string) ([]string, error) {
-	client, err := rueidis.NewClient(rueidis.ClientOption{
-		InitAddress: []string{r.Addr()}, TLSConfig: r.TLSConfig(), Username: adminUser, Password: adminUser,
-		ForceSingleClient: true, AlwaysRESP2: true, DisableCache: true, DisableRetry: true,
-		ClientSetInfo: rueidis.DisableClientSetInfo, PipelineMultiplex: -1,
-		RingScaleEachConn: 2, ReadBufferEachConn: 4096, WriteBufferEachConn: 4096,
-	})
+	// Dialing here keeps go-redis from retrying, and from logging a failure.
+	socket, err := net.Dial("tcp", r.Addr())
 	if err != nil {
 		return nil, err
 	}
+	defer socket.Close()
+	if cfg := r.TLSConfig(); cfg != nil {
+		cfg.ServerName = cmp.Or(r.opts.CertifyOnly, loopback)
+		socket = tls.Client(socket, cfg)
+	}
+	client := redis.NewClient(&redis.Options{
+		Dialer:   func(context.Context, string, string) (net.Conn, error) { return socket, nil },
+		Username: adminUser, Password: adminUser,
+		Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: patience,
+	})
 	defer client.Close()
-	reply, err := client.Do(context.Background(), client.B().Arbitrary(args...).Build()).ToAny()
-	if err != nil && !rueidis.IsRedisNil(err) {
+	command := make([]any, len(args))
+	for i, arg := range args {
+		command[i] = arg
+	}
+	reply, err := client.Do(context.Background(), command...).Result()
+	if err != nil && !errors.Is(err, redis.Nil) {
 		return nil, fmt.Errorf("%s on %s: %w", args[0], r.Addr(), err)
 	}
 	return flatten(nil, reply), nil

@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 )
 
@@ -21,20 +22,35 @@ const (
 	keyFile  = "key.pem"
 )
 
-// writeCertificates makes a CA and a certificate for loopback, and returns a
-// client's configuration that trusts them.
-func writeCertificates(dir string) (*tls.Config, error) {
-	ca, caKey, err := issue(&x509.Certificate{
+// An authority signs the certificates of all servers, so that they trust each other.
+type authority struct {
+	cert *x509.Certificate
+	key  *ecdsa.PrivateKey
+}
+
+var sharedAuthority = sync.OnceValues(func() (a authority, err error) {
+	a.cert, a.key, err = issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: "levee test CA"},
 		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}, nil, nil)
+	return a, err
+})
+
+// writeCertificates writes the CA and a certificate for loopback, with both of its
+// names or only one. It returns a client's configuration that trusts them.
+func writeCertificates(dir, only string) (*tls.Config, error) {
+	ca, err := sharedAuthority()
 	if err != nil {
 		return nil, err
 	}
-	leaf, key, err := issue(&x509.Certificate{
-		Subject:  pkix.Name{CommonName: "localhost"},
-		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.ParseIP(loopback)},
-	}, ca, caKey)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "levee test server"}}
+	if only != loopback {
+		template.DNSNames = []string{"localhost"}
+	}
+	if only != "localhost" {
+		template.IPAddresses = []net.IP{net.ParseIP(loopback)}
+	}
+	leaf, key, err := issue(template, ca.cert, ca.key)
 	if err != nil {
 		return nil, err
 	}
@@ -46,9 +62,9 @@ func writeCertificates(dir string) (*tls.Config, error) {
 		return os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600)
 	}
 	roots := x509.NewCertPool()
-	roots.AddCert(ca)
+	roots.AddCert(ca.cert)
 	return &tls.Config{RootCAs: roots}, errors.Join(
-		write(caFile, "CERTIFICATE", ca.Raw),
+		write(caFile, "CERTIFICATE", ca.cert.Raw),
 		write(certFile, "CERTIFICATE", leaf.Raw),
 		write(keyFile, "PRIVATE KEY", keyDER))
 }

@@ -68,15 +68,14 @@ func (c *Cluster) start(opts ClusterOptions) error {
 		}
 	}
 	for i, master := range c.nodes[:clusterMasters] {
-		first, last := i*conn.Slots/clusterMasters, (i+1)*conn.Slots/clusterMasters-1
-		if _, err := master.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(first), strconv.Itoa(last)); err != nil {
+		if err := master.addSlots(i*conn.Slots/clusterMasters, (i+1)*conn.Slots/clusterMasters-1); err != nil {
 			return err
 		}
 	}
 	// Introducing every pair is quicker than gossip.
 	for i, n := range c.nodes {
-		for j, peer := range c.nodes[:i] {
-			if _, err := n.Do("CLUSTER", "MEET", loopback, peer.port.number, c.buses[j].number); err != nil {
+		for _, peer := range c.nodes[:i] {
+			if _, err := n.Do("CLUSTER", "MEET", loopback, peer.port.number); err != nil {
 				return err
 			}
 		}
@@ -92,15 +91,23 @@ func (c *Cluster) start(opts ClusterOptions) error {
 	return c.WaitHealthy()
 }
 
+func (r *Redis) addSlots(first, last int) error {
+	args := []string{"CLUSTER", "ADDSLOTS"}
+	for slot := first; slot <= last; slot++ {
+		args = append(args, strconv.Itoa(slot))
+	}
+	_, err := r.Do(args...)
+	return err
+}
+
 func (c *Cluster) addNode(opts ClusterOptions) error {
-	bus, err := reservePort()
+	port, bus, err := reserveClusterPorts()
 	if err != nil {
 		return err
 	}
 	c.buses = append(c.buses, bus)
-	n, err := c.add(&Redis{opts: RedisOptions{Password: opts.Password, Config: append([]string{
+	n, err := c.add(&Redis{port: port, opts: RedisOptions{Password: opts.Password, Config: append([]string{
 		"cluster-enabled yes",
-		"cluster-port " + bus.number,
 		fmt.Sprint("cluster-node-timeout ", cmp.Or(opts.NodeTimeout, 1500*time.Millisecond).Milliseconds()),
 		"cluster-require-full-coverage no",
 		"cluster-replica-validity-factor 0",
@@ -140,21 +147,33 @@ func (c *Cluster) MasterOf(key string) (*Redis, error) {
 }
 
 func (c *Cluster) ownerSeenBy(witness *Redis, slot int) (*Redis, error) {
-	table, err := witness.Do("CLUSTER", "NODES")
+	owners, err := c.ownersSeenBy(witness)
 	if err != nil {
 		return nil, err
 	}
+	if owners[slot] == nil {
+		return nil, fmt.Errorf("%s knows no master of slot %d", witness.Addr(), slot)
+	}
+	return owners[slot], nil
+}
+
+// ownersSeenBy returns the master of each slot.
+func (c *Cluster) ownersSeenBy(witness *Redis) ([]*Redis, error) {
+	table, err := witness.Do("CLUSTER", "NODES")
+	owners := make([]*Redis, conn.Slots)
 	for line := range strings.Lines(table) {
 		fields := strings.Fields(line)
+		owner := slices.IndexFunc(c.nodes, func(n *Redis) bool { return c.ids[n] == fields[0] })
 		for _, span := range fields[min(8, len(fields)):] {
 			var first, last int
-			n, _ := fmt.Sscanf(span, "%d-%d", &first, &last)
-			if n > 0 && first <= slot && slot <= max(first, last) {
-				return c.nodes[slices.IndexFunc(c.nodes, func(n *Redis) bool { return c.ids[n] == fields[0] })], nil
+			if n, _ := fmt.Sscanf(span, "%d-%d", &first, &last); n > 0 && owner >= 0 {
+				for slot := first; slot <= max(first, last); slot++ {
+					owners[slot] = c.nodes[owner]
+				}
 			}
 		}
 	}
-	return nil, fmt.Errorf("slot %d has no master:\n%s", slot, table)
+	return owners, err
 }
 
 // Do runs a command on the master of key.

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"net"
 	"slices"
 )
 
@@ -67,9 +68,11 @@ func (r *Redis) inStep() error {
 	return r.expect("master_link_status:up", "INFO", "replication")
 }
 
-// ReplicaOf makes r a replica of master, and waits for its first sync.
-func (r *Redis) ReplicaOf(master *Redis) error {
-	if _, err := r.Do("REPLICAOF", loopback, master.port.number); err != nil {
+// ReplicaOf makes r a replica of master, or of a proxy to one, and waits for its
+// first sync.
+func (r *Redis) ReplicaOf(master interface{ Addr() string }) error {
+	host, port, _ := net.SplitHostPort(master.Addr())
+	if _, err := r.Do("REPLICAOF", host, port); err != nil {
 		return err
 	}
 	return await("a replica to sync", r.inStep)

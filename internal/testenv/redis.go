@@ -1,7 +1,6 @@
 package testenv
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -24,8 +23,11 @@ type RedisOptions struct {
 	// Password is the default user's. URL includes it.
 	Password string
 
-	// TLS makes the port speak only TLS, under a CA made for this server.
+	// TLS makes the port speak only TLS, under a CA made for this process.
 	TLS bool
+
+	// CertifyOnly leaves one name in the certificate: "localhost" or "127.0.0.1".
+	CertifyOnly string
 
 	// Unix makes URL name the server's unix socket.
 	Unix bool
@@ -71,8 +73,10 @@ func (r *Redis) configure() (err error) {
 	if r.dir, err = os.MkdirTemp("", "levee-redis-"); err != nil {
 		return err
 	}
-	if r.port, err = reservePort(); err != nil {
-		return err
+	if r.port.number == "" {
+		if r.port, err = reservePort(); err != nil {
+			return err
+		}
 	}
 	lines := []string{
 		"bind " + loopback,
@@ -80,8 +84,10 @@ func (r *Redis) configure() (err error) {
 		fmt.Sprintf("user %s on >%[1]s ~* &* +@all", adminUser),
 	}
 	if !r.sentinel {
-		lines = append(lines, `save ""`, "repl-diskless-sync-delay 0", "enable-debug-command local",
-			"masteruser "+adminUser, "masterauth "+adminUser)
+		lines = append(lines, `save ""`, "repl-diskless-sync-delay 0", "masteruser "+adminUser, "masterauth "+adminUser)
+		if !isRedis6() {
+			lines = append(lines, "enable-debug-command local")
+		}
 	}
 	if r.opts.Unix {
 		lines = append(lines, fmt.Sprintf("unixsocket %q", r.socket()))
@@ -90,10 +96,10 @@ func (r *Redis) configure() (err error) {
 		lines = append(lines, fmt.Sprintf("requirepass %q", r.opts.Password))
 	}
 	if r.opts.TLS {
-		if r.tls, err = writeCertificates(r.dir); err != nil {
+		if r.tls, err = writeCertificates(r.dir, r.opts.CertifyOnly); err != nil {
 			return err
 		}
-		lines = append(lines, "port 0", "tls-port "+r.port.number, "tls-auth-clients no",
+		lines = append(lines, "port 0", "tls-port "+r.port.number, "tls-auth-clients no", "tls-replication yes",
 			"tls-cert-file "+certFile, "tls-key-file "+keyFile, "tls-ca-cert-file "+caFile)
 	}
 	config := strings.Join(append(lines, r.opts.Config...), "\n") + "\n"
@@ -101,7 +107,7 @@ func (r *Redis) configure() (err error) {
 }
 
 func (r *Redis) launch() error {
-	binary, err := lookPath("Redis 7 or later (Debian: redis-server)", cmp.Or(os.Getenv("LEVEE_REDIS_SERVER"), "redis-server"))
+	binary, err := serverProgram()
 	if err != nil {
 		return err
 	}
@@ -153,6 +159,11 @@ func (r *Redis) URL() string {
 // TLSConfig returns a client's configuration that trusts the server's CA, or
 // nil for a server without TLS.
 func (r *Redis) TLSConfig() *tls.Config { return r.tls.Clone() }
+
+// ClientCertificate returns a certificate that the server accepts from a client.
+func (r *Redis) ClientCertificate() (tls.Certificate, error) {
+	return tls.LoadX509KeyPair(filepath.Join(r.dir, certFile), filepath.Join(r.dir, keyFile))
+}
 
 // Kill ends the server with SIGKILL. Its port stays reserved for a restart.
 func (r *Redis) Kill() { r.current().stop(os.Kill) }

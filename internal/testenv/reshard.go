@@ -2,8 +2,10 @@ package testenv
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/leveecache/levee/internal/conn"
 )
@@ -87,4 +89,27 @@ func (m *Migration) Finish() error {
 		}
 	}
 	return nil
+}
+
+// WaitAgreed waits until every node has the same slots and epoch for each master,
+// and no two epochs are equal. If a slot moves before that, an older claim to it
+// can win, and two masters then redirect to each other for good.
+func (c *Cluster) WaitAgreed() error {
+	return await("the nodes to agree", func() error {
+		tables, err := c.DoAll("CLUSTER", "NODES")
+		for i, table := range tables {
+			var claims []string
+			epochs := map[string]bool{}
+			for line := range strings.Lines(table) {
+				if fields := strings.Fields(line); len(fields) > 8 {
+					claims, epochs[fields[6]] = append(claims, fmt.Sprint(fields[0], fields[6], fields[8:])), true
+				}
+			}
+			slices.Sort(claims)
+			if tables[i] = strings.Join(claims, "\n"); tables[i] != tables[0] || len(epochs) != len(claims) {
+				return fmt.Errorf("one sees\n%s\nand another\n%s", tables[0], tables[i])
+			}
+		}
+		return err
+	})
 }

@@ -29,10 +29,11 @@ func NewSentinel(tb testing.TB, opts RedisOptions) *Sentinel {
 }
 
 // StartSentinel starts a deployment that is ready to fail over. Config applies
-// to the master and the replica, and Password to the sentinels as well.
+// to the master and the replica, as does CertifyOnly, and Password and TLS to the
+// sentinels as well.
 func StartSentinel(opts RedisOptions) (*Sentinel, error) {
-	if opts.TLS || opts.Unix {
-		return nil, errors.New("a Sentinel deployment takes neither TLS nor Unix")
+	if opts.Unix {
+		return nil, errors.New("a Sentinel deployment does not take Unix")
 	}
 	s := &Sentinel{}
 	if err := s.start(opts); err != nil {
@@ -62,7 +63,7 @@ func (s *Sentinel) start(opts RedisOptions) error {
 		"sentinel auth-pass " + MasterSet + " " + adminUser,
 	}
 	for range sentinelCount {
-		if _, err := s.sentinels.add(&Redis{sentinel: true, opts: RedisOptions{Password: opts.Password, Config: config}}); err != nil {
+		if _, err := s.sentinels.add(&Redis{sentinel: true, opts: RedisOptions{Password: opts.Password, TLS: opts.TLS, Config: config}}); err != nil {
 			return err
 		}
 	}
@@ -70,16 +71,21 @@ func (s *Sentinel) start(opts RedisOptions) error {
 	// Sentinels meet through their announcements. Those are hurried only at
 	// first, since their period also sets how long a replaced master goes on
 	// taking writes, and tests should meet that as it is in production.
-	if err := s.tell("SENTINEL", "DEBUG", "publish-period", "50", "info-period", "200", "ping-period", "200", "tilt-period", "1000"); err != nil {
+	if err := s.setPeriods("publish-period", "50", "info-period", "200", "ping-period", "200", "tilt-period", "1000"); err != nil {
 		return err
 	}
 	if err := s.WaitHealthy(); err != nil {
 		return err
 	}
-	return s.tell("SENTINEL", "DEBUG", "publish-period", "2000")
+	return s.setPeriods("publish-period", "2000")
 }
 
-func (s *Sentinel) tell(args ...string) error {
+// setPeriods does nothing on Redis 6, whose periods are fixed.
+func (s *Sentinel) setPeriods(periods ...string) error {
+	if isRedis6() {
+		return nil
+	}
+	args := append([]string{"SENTINEL", "DEBUG"}, periods...)
 	for _, n := range s.sentinels.nodes {
 		if _, err := n.Do(args...); err != nil {
 			return err

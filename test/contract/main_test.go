@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/managed"
 	"github.com/leveecache/levee/internal/testenv"
 	"github.com/leveecache/levee/test/internal/standin"
 )
@@ -24,6 +25,10 @@ var (
 	sharedSentinel   = testenv.Shared[*testenv.Sentinel]{Start: func() (*testenv.Sentinel, error) {
 		return testenv.StartSentinel(testenv.RedisOptions{})
 	}}
+	sharedSharded = testenv.Shared[*testenv.Sharded]{Start: func() (*testenv.Sharded, error) {
+		return testenv.StartSharded(managed.ShardedOptions{})
+	}}
+	sharedSplit = testenv.Shared[*testenv.Split]{Start: testenv.StartSplit}
 )
 
 func TestMain(m *testing.M) {
@@ -32,7 +37,7 @@ func TestMain(m *testing.M) {
 	}
 	// Most tests wait rather than compute. The command line can still override this.
 	_ = flag.Set("test.parallel", "16")
-	sites.Main(m, sharedStandalone.Close, sharedSentinel.Close)
+	sites.Main(m, sharedStandalone.Close, sharedSentinel.Close, sharedSharded.Close, sharedSplit.Close)
 }
 
 // A deployment is one way to run levee.
@@ -48,6 +53,8 @@ var (
 	standalone = deployment{name: "standalone", url: func(t *testing.T) string { return sharedStandalone.Get(t).URL() }}
 	cluster    = deployment{name: "cluster", url: func(t *testing.T) string { return sites.Cluster(t).URL() }}
 	sentinel   = deployment{name: "sentinel", url: func(t *testing.T) string { return sharedSentinel.Get(t).URL() }}
+	sharded    = deployment{name: "sharded", url: func(t *testing.T) string { return sharedSharded.Get(t).URL() }}
+	split      = deployment{name: "split", url: func(t *testing.T) string { return sharedSplit.Get(t).URL() }}
 
 	goRedisStandalone = deployment{name: "goredis", url: standalone.url, goRedis: func(url string) (redis.UniversalClient, error) {
 		opts, err := redis.ParseURL(url)

@@ -132,7 +132,7 @@ func TestContractOpenFailsOnAMissingRight(t *testing.T) {
 	w.at(url)
 	prefix := w.fleet.Options.Prefix
 	grant := func(rules string) {
-		_, err := server.Do(strings.Fields("ACL SETUSER app reset on >" + password + " ~" + prefix + "* &" + prefix + "* " +
+		_, err := server.Do(strings.Fields("ACL SETUSER app reset resetchannels on >" + password + " ~" + prefix + "* &" + prefix + "* " +
 			"+@read +@write +@scripting +@pubsub +@connection +time -@dangerous " + rules)...)
 		w.ok(err)
 	}

@@ -54,7 +54,7 @@ func TestContractClientStatsDescribeTheInstance(t *testing.T) {
 		origin, c := w.one(rowOptions{})
 		w.one(rowOptions{})
 		w.holdLoad(origin, c, byGet)
-		nodes := map[string]int{inMemory.name: 0, standalone.name: 1, cluster.name: 3, sentinel.name: 1, goRedisStandalone.name: 1}
+		nodes := map[string]int{inMemory.name: 0, standalone.name: 1, cluster.name: 3, sentinel.name: 1, sharded.name: 1, split.name: 1, goRedisStandalone.name: 1}
 		s := w.client(0).Stats()
 		equal(w, "nodes", len(s.Nodes), nodes[w.name])
 		equal(w, "Degraded, Subscribed and any RoundTrips", []bool{s.Degraded, s.Subscribed, s.RoundTrips > 0}, []bool{false, !w.alone(), !w.alone()})

@@ -13,27 +13,25 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/conn/goredisconn"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/fleettest"
 )
 
-// A command is MGET, or the name of a script.
+// A command is the name of a script, or of the one that can stand for a plain command.
 type command string
 
 const (
-	readCommand   command = "MGET"
+	readCommand   command = "fetch"
 	takeCommand   command = "take"
 	renewCommand  command = "renew"
 	finishCommand command = "finish"
 	dropCommand   command = "drop"
-	probeCommand  command = "probe"
+	clockCommand  command = "clock"
 )
 
 // scriptCommands has the scripts by their SHA-1.
 var scriptCommands = sync.OnceValue(func() map[string]command {
 	commands := map[string]command{}
-	for _, name := range []command{takeCommand, renewCommand, finishCommand, dropCommand, probeCommand} {
+	for _, name := range []command{readCommand, takeCommand, renewCommand, finishCommand, dropCommand, clockCommand} {
 		sum := sha1.New()
 		for _, file := range []command{"common", name} {
 			source, err := os.ReadFile("../../internal/store/lua/" + string(file) + ".lua")
@@ -53,8 +51,12 @@ func (c command) matches(cmd conn.Command) bool {
 		return scriptCommands()[cmd.Args[1]] == c
 	case "EVAL":
 		return scriptCommands()[fmt.Sprintf("%x", sha1.Sum([]byte(cmd.Args[1])))] == c
+	case "MGET":
+		return c == readCommand
+	case "TIME":
+		return c == clockCommand
 	}
-	return cmd.Args[0] == string(c)
+	return false
 }
 
 // A tap sits between one instance and its real Redis. Unlike a TCP proxy it can
@@ -75,9 +77,9 @@ func (w *world) tapped(skew time.Duration) *tap {
 	t := &tap{skew: skew}
 	var err error
 	if w.goRedis == nil {
-		t.Conn, err = rueidisconn.Open(w.fleet.URL, rueidisconn.Options{})
+		t.Conn, err = conn.Open(w.fleet.URL, conn.Options{})
 	} else {
-		t.Conn, err = goredisconn.Wrap(w.goRedisClient())
+		t.Conn, err = conn.Wrap(w.goRedisClient())
 	}
 	w.ok(err)
 	t.wire = &fleettest.Wiretap{Conn: t}
@@ -96,7 +98,7 @@ func (t *tap) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
 	}
 	replies := do(ctx, cmds)
 	for i, cmd := range cmds {
-		if probeCommand.matches(cmd) && replies[i].Err == nil {
+		if clockCommand.matches(cmd) && replies[i].Err == nil {
 			seconds, _ := strconv.Atoi(replies[i].Values[0])
 			replies[i].Values[0] = strconv.Itoa(seconds + int(t.skew.Seconds()))
 		}

@@ -36,6 +36,10 @@ var setups = []setup{
 	{deployment: cluster},
 	{deployment: cluster, noLocal: true, loadMany: true},
 	{deployment: sentinel},
+	{deployment: sharded},
+	{deployment: sharded, noLocal: true, loadMany: true},
+	{deployment: split, loadMany: true},
+	{deployment: split, noLocal: true},
 	{deployment: goRedisStandalone, noLocal: true},
 	{deployment: goRedisCluster, loadMany: true},
 }
@@ -233,8 +237,12 @@ func (w *world) redis(args ...any) *redis.Cmd {
 	switch w.name {
 	case cluster.name:
 		admin.goRedis = goRedisCluster.goRedis
-	case standalone.name:
+	case standalone.name, sharded.name:
 		admin.goRedis = goRedisStandalone.goRedis
+	case split.name:
+		admin.goRedis = func(string) (redis.UniversalClient, error) {
+			return goRedisStandalone.goRedis(sharedSplit.Get(w).Master.URL())
+		}
 	case sentinel.name:
 		master, err := sharedSentinel.Get(w).Master()
 		w.ok(err)

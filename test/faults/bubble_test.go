@@ -11,7 +11,6 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/testenv"
 )
@@ -34,7 +33,7 @@ type bridge struct {
 
 // inBubble runs a test on a simulated clock, with a Redis of its own.
 func inBubble(t *testing.T, test func(*testing.T, *bridge)) {
-	redis, err := rueidisconn.Open(testenv.NewRedis(t, testenv.RedisOptions{}).URL(), rueidisconn.Options{})
+	redis, err := conn.Open(testenv.NewRedis(t, testenv.RedisOptions{}).URL(), conn.Options{})
 	testenv.Check(t, err)
 	defer redis.Close()
 	b := &bridge{requests: make(chan []conn.Command), replies: make(chan []conn.Reply)}
@@ -72,7 +71,7 @@ func (b *bridge) Do(_ context.Context, cmds []conn.Command) []conn.Reply {
 
 // Subscribe delivers heartbeats, on the last channel, and nothing else.
 func (b *bridge) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
-	for ready(); ; message(channels[len(channels)-1], "") {
+	for ready(); ; message(channels[len(channels)-1], b.fleet.Options.Prefix+":#master") {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -81,7 +80,7 @@ func (b *bridge) Subscribe(ctx context.Context, channels []string, ready func(),
 	}
 }
 
-func (b *bridge) Cluster(context.Context) (bool, error) { return false, nil }
+func (b *bridge) Masters(context.Context) ([]conn.Master, error) { return nil, nil }
 
 func (b *bridge) Close() {}
 

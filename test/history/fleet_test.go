@@ -15,7 +15,6 @@ import (
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/backend"
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/fleettest"
 )
 
@@ -101,7 +100,7 @@ func (p plan) run(t *testing.T, d deployment, seed uint64) (*history, terms) {
 }
 
 func (f *fleet) open(i int, url string, clientOpts levee.ClientOptions, seed uint64) {
-	c, err := rueidisconn.Open(url, rueidisconn.Options{})
+	c, err := conn.Open(url, conn.Options{})
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -110,7 +109,7 @@ func (f *fleet) open(i int, url string, clientOpts levee.ClientOptions, seed uin
 	}
 	in := &f.instances[i]
 	in.link = &link{Conn: c}
-	if in.client, err = levee.OpenBackend(backend.Backend{Conn: in.link}, clientOpts); err != nil {
+	if in.client, err = backend.Open[*levee.Client](backend.Backend{Conn: in.link}, clientOpts); err != nil {
 		f.t.Fatal(err)
 	}
 

@@ -84,3 +84,13 @@ func TestHistoriesKeepTheGuarantees(t *testing.T) {
 		}
 	})
 }
+
+func TestHistoriesKeepTheGuaranteesBehindSentinelsAndProxies(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(*testing.T) deployment{"sentinel": sentinel, "sharded": sharded, "split": split} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			explore(t, start(t), plan{calls: 400, faults: true, bloom: name == "sharded"}, keepsGuarantees(t))
+		})
+	}
+}

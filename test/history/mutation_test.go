@@ -32,8 +32,10 @@ func (u unfenced) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
 		if args[0] == "EVAL" && strings.Contains(args[1], fence) {
 			args[1] = strings.Replace(args[1], fence, "true", 1)
 			u.digests.Store(digest(cmd.Args[1]), digest(args[1]))
-		} else if rewritten, ok := u.digests.Load(args[1]); ok {
-			args[1] = rewritten.(string)
+		} else if args[0] == "EVALSHA" {
+			if rewritten, ok := u.digests.Load(args[1]); ok {
+				args[1] = rewritten.(string)
+			}
 		}
 		cmds[i].Args = args
 	}

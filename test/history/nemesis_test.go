@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leveecache/levee/internal/managed"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
@@ -15,7 +16,7 @@ import (
 type deployment struct {
 	url     string
 	nodes   []*testenv.Redis
-	cluster *testenv.Cluster // nil if it is standalone
+	cluster *testenv.Cluster // nil unless it is one
 }
 
 func standalone(t *testing.T) deployment {
@@ -26,6 +27,24 @@ func standalone(t *testing.T) deployment {
 func cluster(t *testing.T) deployment {
 	c := testenv.NewCluster(t, testenv.ClusterOptions{NodeTimeout: time.Minute})
 	return deployment{url: c.URL(), nodes: c.Nodes(), cluster: c}
+}
+
+// sentinel never fails over, since that can undo a confirmed write: the replica
+// is gone, and only the master is troubled.
+func sentinel(t *testing.T) deployment {
+	s := testenv.NewSentinel(t, testenv.RedisOptions{})
+	s.Nodes()[1].Kill()
+	return deployment{url: s.URL(), nodes: s.Nodes()[:1]}
+}
+
+func sharded(t *testing.T) deployment {
+	s := testenv.NewSharded(t, managed.ShardedOptions{})
+	return deployment{url: s.URL(), nodes: s.Nodes()}
+}
+
+func split(t *testing.T) deployment {
+	s := testenv.NewSplit(t)
+	return deployment{url: s.URL(), nodes: []*testenv.Redis{s.Master}}
 }
 
 // pause sleeps for a random time below limit, and reports whether ctx goes on.

@@ -3,29 +3,30 @@
 --
 -- KEYS[1]  a scratch key
 -- Reply    1
-for _, command in ipairs({
-  { 'DEL', KEYS[1] },
-  { 'SET', KEYS[1], 'check', 'PX', lease },
-  { 'SETRANGE', KEYS[1], '0', 'c' },
-  { 'GETRANGE', KEYS[1], '0', '0' },
-  { 'PTTL', KEYS[1] },
-  { 'PEXPIRE', KEYS[1], lease },
-  { 'UNLINK', KEYS[1] },
-  { 'ZREM', KEYS[1], 'check' },
-  { 'ZCARD', KEYS[1] },
-  { 'ZSCORE', KEYS[1], 'check' },
-  { 'ZRANGE', KEYS[1], '0', '0' },
-  { 'ZRANGEBYSCORE', KEYS[1], '0', '0' },
-  { 'ZADD', KEYS[1], '0', 'check' },
-  { 'ZREMRANGEBYRANK', KEYS[1], '0', '0' },
-  { 'SCAN', '0', 'COUNT', '1' },
-  { 'TIME' },
-  { 'PUBLISH', channel, 'check' },
-}) do
-  local result = redis.pcall(unpack(command))
-  if type(result) == 'table' and result.err then
-    redis.pcall('DEL', KEYS[1])
-    return redis.error_reply(result.err .. ' (running ' .. command[1] .. ')')
+local failure
+local function note(command, result)
+  if not failure and type(result) == 'table' and result.err then
+    failure = result.err .. ' (running ' .. command .. ')'
   end
+end
+note('DEL', redis.pcall('DEL', KEYS[1]))
+note('SET', redis.pcall('SET', KEYS[1], 'check', 'PX', lease))
+note('SETRANGE', redis.pcall('SETRANGE', KEYS[1], '0', 'c'))
+note('GETRANGE', redis.pcall('GETRANGE', KEYS[1], '0', '0'))
+note('MGET', redis.pcall('MGET', KEYS[1]))
+note('PTTL', redis.pcall('PTTL', KEYS[1]))
+note('PEXPIRE', redis.pcall('PEXPIRE', KEYS[1], lease))
+note('UNLINK', redis.pcall('UNLINK', KEYS[1]))
+note('ZREM', redis.pcall('ZREM', KEYS[1], 'check'))
+note('ZCARD', redis.pcall('ZCARD', KEYS[1]))
+note('ZSCORE', redis.pcall('ZSCORE', KEYS[1], 'check'))
+note('ZRANGE', redis.pcall('ZRANGE', KEYS[1], '0', '0'))
+note('ZRANGEBYSCORE', redis.pcall('ZRANGEBYSCORE', KEYS[1], '0', '0'))
+note('ZADD', redis.pcall('ZADD', KEYS[1], '0', 'check'))
+note('ZREMRANGEBYRANK', redis.pcall('ZREMRANGEBYRANK', KEYS[1], '0', '0'))
+note('PUBLISH', redis.pcall('PUBLISH', channel, 'check'))
+if failure then
+  redis.pcall('DEL', KEYS[1])
+  return redis.error_reply(failure)
 end
 return { 1 }

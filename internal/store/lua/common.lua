@@ -1,5 +1,6 @@
 -- Put in front of every script. There is no shebang, because a full Redis
--- refuses a script that has one.
+-- refuses a script that has one. Some services check a script's text, so a
+-- command's name is always a literal, and its key is always KEYS[i] itself.
 --
 -- ARGV[1]  the channel of events, or nothing if the caller will publish
 -- ARGV[2]  the id of the sending instance
@@ -18,18 +19,18 @@ local function publish(verb, keys)
   redis.call('PUBLISH', channel, table.concat(message))
 end
 
--- head returns an entry up to and with the byte at offset last, or nil if the
+-- head returns entry i up to and with the byte at offset last, or nil if the
 -- key holds something other than a string.
-local function head(key, last)
-  local bytes = redis.pcall('GETRANGE', key, '0', last)
+local function head(i, last)
+  local bytes = redis.pcall('GETRANGE', KEYS[i], '0', last)
   return type(bytes) == 'string' and bytes or nil
 end
 
--- outlast keeps an entry, and so the lease in it, from expiring under a load.
-local function outlast(key)
-  local left = redis.call('PTTL', key)
+-- outlast keeps entry i, and so the lease in it, from expiring under a load.
+local function outlast(i)
+  local left = redis.call('PTTL', KEYS[i])
   if left >= 0 and left < tonumber(lease) then
-    redis.call('PEXPIRE', key, lease)
+    redis.call('PEXPIRE', KEYS[i], lease)
   end
 end
 

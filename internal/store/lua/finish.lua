@@ -10,7 +10,7 @@ local reply, watched = {}, {}
 for i = 1, #KEYS do
   local at = first + 3 * i - 3
   local bytes, action = ARGV[at + 1], ARGV[at + 2]
-  local found = head(KEYS[i], '15') or ''
+  local found = head(i, '15') or ''
   reply[i] = 0
   if string.sub(found, 1, 9) == ARGV[at] then
     local awaited = string.byte(found, 16) == 1

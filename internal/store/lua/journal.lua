@@ -5,7 +5,9 @@
 -- small, and the last sequence of each recent write, newest first.
 --
 -- KEYS[1]  the journal
--- ARGV     the mode: "sync" makes the journal if need be, "reset" makes it
+-- ARGV     the time on the node's clock, in microseconds, since some services
+--          allow no TIME in a script;
+--          the mode: "sync" makes the journal if need be, "reset" makes it
 --          anew, and "announce" does nothing unless it exists;
 --          the highest sequence that the caller has seen, or 0;
 --          the epoch and sequence after which to read, or 0 and "+inf";
@@ -13,7 +15,7 @@
 --          the names to write
 -- Reply    epoch, floor, sequence, then a page of members and scores;
 --          for "announce", the epoch alone, or nothing if there is no journal
-local mode, known = ARGV[first], ARGV[first + 1]
+local now, mode, known = tonumber(ARGV[first]), ARGV[first + 1], ARGV[first + 2]
 local capacity, pageSize, historyBytes = 65536, 4096, 64 * 17 - 1
 
 local function digits(n) return string.format('%.0f', n) end -- tostring loses some
@@ -26,19 +28,17 @@ end
 
 -- A sequence never repeats, even after a failover to a node that had not heard
 -- of the latest ones, because it is at least the time.
-local time = redis.call('TIME')
-local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
 local sequence = epoch and tonumber(string.sub(history, 1, 16)) or 0
 
 -- The history shows a rollback until newer writes have filled it. The write that
 -- the caller has seen shows it until its name is written again.
 local function rolledBack()
-  local witness = tonumber(ARGV[first + 4])
+  local witness = tonumber(ARGV[first + 5])
   return tonumber(known) >= tonumber(string.sub(history, -16)) and not string.find(history, known, 1, true)
     or witness > math.max(tonumber(epoch), tonumber(floor))
-    and tonumber(redis.call('ZSCORE', KEYS[1], '+' .. ARGV[first + 5]) or 0) < witness
+    and tonumber(redis.call('ZSCORE', KEYS[1], '+' .. ARGV[first + 6]) or 0) < witness
 end
-local anew, names = not epoch or mode == 'reset' or rolledBack(), #ARGV - first - 5
+local anew, names = not epoch or mode == 'reset' or rolledBack(), #ARGV - first - 6
 
 if anew or names > 0 then
   -- Either way the first write is a deletion, which a full Redis accepts.
@@ -51,7 +51,7 @@ if anew or names > 0 then
   end
   if names > 0 then
     sequence = math.max(now, sequence)
-    for i = first + 6, #ARGV do
+    for i = first + 7, #ARGV do
       sequence = sequence + 1
       redis.call('ZADD', KEYS[1], digits(sequence), '+' .. ARGV[i])
     end
@@ -71,8 +71,8 @@ if mode == 'announce' then
   return { epoch }
 end
 
-local after = ARGV[first + 3]
-if epoch ~= ARGV[first + 2] and after ~= '+inf' then
+local after = ARGV[first + 4]
+if epoch ~= ARGV[first + 3] and after ~= '+inf' then
   after = '0'
 end
 local reply = { epoch, floor, digits(sequence) }

@@ -3,5 +3,9 @@
 -- KEYS[1]  any key, to choose the node
 -- ARGV     the event, then the keys
 -- Reply    1
-publish(ARGV[first], { unpack(ARGV, first + 1) })
+local keys = {}
+for i = first + 1, #ARGV do
+  keys[i - first] = ARGV[i]
+end
+publish(ARGV[first], keys)
 return { 1 }

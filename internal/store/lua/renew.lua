@@ -7,9 +7,9 @@ local reply = {}
 for i = 1, #KEYS do
   local claim = ARGV[first + i - 1]
   reply[i] = 0
-  if head(KEYS[i], '8') == string.sub(claim, 1, 9) then
+  if head(i, '8') == string.sub(claim, 1, 9) then
     redis.call('SETRANGE', KEYS[i], '0', claim)
-    outlast(KEYS[i])
+    outlast(i)
     reply[i] = 1
   end
 end

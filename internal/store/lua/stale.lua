@@ -6,7 +6,7 @@
 -- Reply  per key: 1
 local reply = {}
 for i = 1, #KEYS do
-  local old, new = head(KEYS[i], '22') or '', ARGV[first + i - 1]
+  local old, new = head(i, '22') or '', ARGV[first + i - 1]
   local marked = false
   if #old == 23 and string.byte(old) == string.byte(new) then
     if string.sub(old, 18) ~= string.rep('\0', 6) then

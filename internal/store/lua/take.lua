@@ -10,14 +10,14 @@ for i = 1, #KEYS do
   local seen, mine = ARGV[first + 2 * i - 2], ARGV[first + 2 * i - 1]
   if seen == '' and redis.call('SET', KEYS[i], mine, 'NX', 'PX', lease) then
     reply[i] = 1
-  elseif (head(KEYS[i], '14') or '') ~= seen then
+  elseif (head(i, '14') or '') ~= seen then
     reply[i] = 0
   elseif #mine == 23 then
     redis.call('SET', KEYS[i], mine, 'PX', lease)
     reply[i] = 1
   else
     redis.call('SETRANGE', KEYS[i], '0', mine)
-    outlast(KEYS[i])
+    outlast(i)
     reply[i] = 1
   end
 end

@@ -6,7 +6,7 @@
 local reply = {}
 for i = 1, #KEYS do
   reply[i] = 0
-  if head(KEYS[i], '8') == ARGV[first + i - 1] then
+  if head(i, '8') == ARGV[first + i - 1] then
     redis.call('SETRANGE', KEYS[i], '15', '\1')
     reply[i] = 1
   end

@@ -48,6 +48,7 @@ func Examine(ctx context.Context, target server.Target) Report {
 	if r.add(access(ctx, target)...); !r.OK {
 		return r
 	}
+	target.LeaveMark = true // to read as an instance does
 	s, err := target.Open(ctx)
 	if r.add(rights(err, target.Prefix)); !r.OK {
 		return r
@@ -56,7 +57,7 @@ func Examine(ctx context.Context, target server.Target) Report {
 	if r.add(masters(s)...); !r.OK {
 		return r
 	}
-	r.add(pubSub(ctx, s, target))
+	r.add(reads(s), pubSub(ctx, s, target))
 	for _, node := range s.Status().Nodes {
 		r.add(on(s, node, eviction(s.Ask(ctx, node, "INFO", "memory"))))
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/conn"
-	"github.com/leveecache/levee/internal/conn/rueidisconn"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 )
@@ -23,17 +22,19 @@ type Target struct {
 	URL, Prefix string
 	// Timeout is the longest wait for one answer.
 	Timeout time.Duration
+	// LeaveMark is that of [store.Config]. Without it a command leaves no key behind.
+	LeaveMark bool
 }
 
 // Dial returns a connection to a Redis that has answered.
 func (t Target) Dial(ctx context.Context) (conn.Conn, error) {
-	c, err := rueidisconn.Open(t.URL, rueidisconn.Options{})
+	c, err := conn.Open(t.URL, conn.Options{Timeout: t.Timeout})
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, t.Timeout)
 	defer cancel()
-	if _, err := c.Cluster(ctx); err != nil {
+	if _, err := c.Masters(ctx); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("cannot connect to Redis: %w", err)
 	}
@@ -55,7 +56,7 @@ func (t Target) Open(ctx context.Context) (*Server, error) {
 	}
 	s := &Server{conn: c, dropped: make(chan string, 4096)}
 	s.Store, err = store.Open(c, store.Config{
-		Prefix: t.Prefix, Timeout: t.Timeout, Clock: mono.NewClock(), Logger: Quiet, Listener: listener(s.dropped),
+		Prefix: t.Prefix, Timeout: t.Timeout, Clock: mono.NewClock(), Logger: Quiet, Listener: listener(s.dropped), LeaveMark: t.LeaveMark,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("turned away by Redis: %w", err)
@@ -99,10 +100,9 @@ func (s *Server) Run(ctx context.Context, cmds ...conn.Command) (values []string
 	return values, nil
 }
 
-// Ask runs a command that has no key on one master. A command that has one
-// leads it there.
+// Ask runs a command that has no key on one master.
 func (s *Server) Ask(ctx context.Context, node store.NodeStatus, args ...string) ([]string, error) {
-	return s.Run(ctx, OnKey("PTTL", node.Key), conn.Command{Args: args})
+	return s.Run(ctx, conn.Command{Args: args, Near: node.Keys[0]})
 }
 
 // DeleteUnder deletes, on every master, the keys that start with prefix and a

@@ -20,6 +20,7 @@ import (
 	"github.com/leveecache/levee/cmd/levee/internal/origin"
 	"github.com/leveecache/levee/cmd/levee/internal/server"
 	"github.com/leveecache/levee/internal/proxy"
+	"github.com/leveecache/levee/internal/store"
 )
 
 const (
@@ -79,7 +80,7 @@ func (s *Stage) openRedis(ctx context.Context, address string) (err error) {
 	if s.admin, err = (server.Target{URL: s.url, Prefix: s.Prefix, Timeout: adminTimeout}).Open(ctx); err != nil {
 		return err
 	}
-	if s.admin.Cluster() {
+	if s.admin.Layout() == store.Cluster {
 		s.Redis = "Redis Cluster"
 	}
 	s.cleanUps = append(s.cleanUps, func() error {
@@ -147,7 +148,7 @@ type Link struct {
 // Obstacle says why there can be no Link, or is "".
 func (s *Stage) Obstacle() string {
 	switch u, _ := url.Parse(s.url); { // it has been opened
-	case s.admin.Cluster():
+	case s.admin.Layout() == store.Cluster:
 		return "a Cluster sends clients to its nodes' own addresses, past the demo's proxy"
 	case u.Query().Has("master_set"):
 		return "Sentinel sends clients to the master's own address, past the demo's proxy"

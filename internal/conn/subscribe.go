@@ -1,4 +1,4 @@
-package goredisconn
+package conn
 
 import (
 	"context"
@@ -34,21 +34,30 @@ type subscription struct {
 }
 
 func (c *client) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
-	if err := c.checkOnce(ctx); err != nil {
+	d, err := c.deployment(ctx)
+	if err != nil {
 		return err
 	}
-	s := &subscription{pubsub: c.rdb.Subscribe(ctx), events: make(chan any)}
+	server := d.server
+	if d.cluster != nil {
+		// A ClusterClient would choose by the channel's name, whether or not that
+		// node is up, and send the whole fleet there.
+		if server, err = d.cluster.anyNode(ctx); err != nil {
+			return err
+		}
+	}
+	s := &subscription{pubsub: server.Subscribe(ctx), events: make(chan any)}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	defer context.AfterFunc(c.ctx, func() { s.end(errClosed) })()
-	context.AfterFunc(s.ctx, func() { s.pubsub.Close() })
+	c.spawn(func() { <-s.ctx.Done(); s.pubsub.Close() })
 
 	var echo string
-	if c.failover {
+	if d.failover {
 		echo = channels[0] + ":" + rand.Text()
 		channels = append(slices.Clip(channels), echo)
 	}
-	go s.receive(channels)
+	c.spawn(func() { s.receive(channels) })
 
 	silence := time.NewTimer(maxSetUp)
 	defer silence.Stop()
@@ -71,7 +80,7 @@ func (c *client) Subscribe(ctx context.Context, channels []string, ready func(),
 			if unconfirmed--; unconfirmed < 0 {
 				return errReconnected
 			} else if unconfirmed == 0 {
-				go s.ping(c.rdb, echo)
+				c.spawn(func() { s.ping(server, echo) })
 				ready()
 			}
 		case redis.Error:
@@ -105,10 +114,10 @@ func (s *subscription) receive(channels []string) {
 	}
 }
 
-// ping keeps a live subscription from falling silent. In a Sentinel failover
-// go-redis moves its pool to the new master and leaves subscriptions on the
-// old one: that shows when nobody hears a message on the private echo channel.
-func (s *subscription) ping(rdb redis.UniversalClient, echo string) {
+// ping keeps a live subscription from falling silent. In a failover a user's
+// Sentinel client moves its pool to the new master and leaves subscriptions on
+// the old one: that shows when nobody hears a message on the private echo channel.
+func (s *subscription) ping(rdb *redis.Client, echo string) {
 	for {
 		select {
 		case <-time.After(pingEvery):

@@ -1,0 +1,115 @@
+package conn
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+const (
+	// alertWait is how long a failed write waits for the TLS alert that explains it.
+	alertWait = 50 * time.Millisecond
+	// trustedFor is how long after a reply a socket is used again without asking the
+	// kernel whether it is still open, which costs a lone read several percent.
+	trustedFor = time.Millisecond
+)
+
+var errRetired = errors.New("the connection to Redis is not to be used again")
+
+// A socket is a connection that knows how the others to its server fare.
+type socket struct {
+	net.Conn
+	raw     net.Conn // Conn, or what is under its TLS
+	dialer  *dialer
+	peer    *peer
+	dialed  string
+	retired atomic.Bool
+	heardAt atomic.Int64
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	if s.peer.waitingSince.Load() == 0 {
+		s.peer.waitingSince.Store(int64(s.dialer.clock.Now()))
+	}
+	n, err := s.Conn.Write(p)
+	if err == nil {
+		return n, nil
+	}
+	// In TLS 1.3 a server rejects a client's certificate after the handshake has
+	// returned, and may hang up before the first write.
+	if s.Conn != s.raw && s.SetReadDeadline(time.Now().Add(alertWait)) == nil {
+		if _, alert := s.Conn.Read(make([]byte, 1)); isTLSRefusal(alert) {
+			err = alert
+		}
+	}
+	return n, s.failed(err)
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if n > 0 {
+		s.peer.waitingSince.Store(0)
+		s.heardAt.Store(int64(s.dialer.clock.Now()))
+	}
+	if err != nil {
+		err = s.failed(err)
+	}
+	return n, err
+}
+
+// failed retires the server's other sockets, unless this side ended the call.
+// What broke one has likely broken all, and each would fail a command.
+func (s *socket) failed(err error) error {
+	if !errors.Is(err, net.ErrClosed) && !errors.Is(err, os.ErrDeadlineExceeded) {
+		s.dialer.retire(s.peer.addr)
+	}
+	if isTLSRefusal(err) {
+		return fmt.Errorf("%w", err) // go-redis takes one wrapping off
+	}
+	return err
+}
+
+// SyscallConn is what go-redis calls to check a connection that it takes from its
+// pool, and an error makes it take another. While a server is silent its idle
+// sockets are refused: a firewall that has swallowed one has likely swallowed all.
+func (s *socket) SyscallConn() (syscall.RawConn, error) {
+	now, since := s.dialer.clock.Now(), mono.Time(s.peer.waitingSince.Load())
+	switch {
+	case s.retired.Load(), since != 0 && now.Sub(since) >= s.dialer.silence:
+		return nil, errRetired
+	case now.Sub(mono.Time(s.heardAt.Load())) < trustedFor:
+		return unchecked{}, nil
+	}
+	return s.raw.(syscall.Conn).SyscallConn() // TCP and unix sockets have one
+}
+
+// unchecked is a RawConn on which go-redis's check does nothing, and passes.
+type unchecked struct{}
+
+func (unchecked) Control(func(uintptr)) error    { return nil }
+func (unchecked) Read(func(uintptr) bool) error  { return nil }
+func (unchecked) Write(func(uintptr) bool) error { return nil }
+
+// Close skips the TLS farewell, which can block on a frozen server.
+func (s *socket) Close() error {
+	s.dialer.mu.Lock()
+	delete(s.dialer.sockets, s)
+	s.dialer.mu.Unlock()
+	return s.raw.Close()
+}
+
+// A failedSocket stands for a connection that could not be made.
+type failedSocket struct {
+	net.Conn
+	err error
+}
+
+func (s failedSocket) Read([]byte) (int, error)              { return 0, s.err }
+func (s failedSocket) Write([]byte) (int, error)             { return 0, s.err }
+func (s failedSocket) SyscallConn() (syscall.RawConn, error) { return nil, s.err }
