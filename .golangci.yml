@@ -11,6 +11,7 @@ linters:
     - durationcheck
     - errorlint
     - gocritic
+    - gocyclo
     - intrange
     - misspell
     - nolintlint
@@ -21,6 +22,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    gocyclo:
+      min-complexity: 15
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -47,6 +50,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush, Print and Remove
+    rules:
+      - linters: [gocyclo] # holds the engine only
+        path-except: ^([a-z]+|internal/(cached|flight|gate|loader|warm|writes)/[a-z]+)\.go$
 
 issues:
   max-issues-per-linter: 0

@@ -3,164 +3,124 @@ package levee
 import (
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/leveecache/levee/internal/bloommirror"
+	"github.com/leveecache/levee/internal/cached"
 	"github.com/leveecache/levee/internal/codec"
+	"github.com/leveecache/levee/internal/flight"
 	"github.com/leveecache/levee/internal/gate"
 	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/keyenc"
+	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/local"
+	"github.com/leveecache/levee/internal/meter"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // A Cache stands in front of one kind of row. It is safe for concurrent use,
 // and lasts until its Client is closed.
 type Cache[K comparable, V any] struct {
-	client *Client
-	space  *space
-	writer Invalidator[K]
-	opts   Options[K, V] // resolved
-	policy policy
+	// These are all that a local hit needs.
+	byKey  *local.Tier[K] // the local tier, if it is on and == on keys can be trusted
 	clock  mono.Clock
-	codec  *codec.Codec[V]
+	tags   *journal.Ledger
+	meters *meter.Cache
+	client *Client
 	shared bool // callers need no copy of a value
 
-	local   *local.Tier[K, *entry[K, V]] // nil if it is off
-	byKey   *local.Tier[K, *entry[K, V]] // local, if == on keys can be trusted
-	bloom   *bloommirror.Mirror          // nil without Bloom.Keys
-	checks  spotChecks
-	written *journal.Ledger // nil without ReplicaLag
-
-	// endless says that Redis may hold entries that it will never expire.
-	endless atomic.Bool
-
-	seed     maphash.Seed
-	shards   [64]shard[K, V]
-	queue    *gate.Queue[*flight[K, V]]
-	breaker  *gate.Breaker
-	good     goodKeys[K]
-	loadTime atomic.Int64 // how long the latest loader call took
-
-	callers  spares[caller[K, V]]
-	flights  spares[flight[K, V]]
-	readings spares[reading[K, V]]
-	entries  spares[entry[K, V]]
-
-	meters   meters
-	troubles rate.Sometimes // logs what would otherwise be a line a request
+	byID   *local.Tier[K] // the local tier, if it is on and keys that differ can have one text
+	opts   Options[K, V]  // with their defaults
+	values values[K, V]
+	writer Invalidator[K]
+	table  *flight.Table
 }
 
 // New makes a cache. Instances that use the same name share its entries; within
 // one Client a name can be used once.
 func New[K comparable, V any](client *Client, name string, opts Options[K, V]) (*Cache[K, V], error) {
-	c := &Cache[K, V]{client: client, opts: opts, seed: maphash.MakeSeed(), troubles: rate.Sometimes{Interval: time.Minute}}
-	if err := client.inSpace(name, c.setUp); err != nil {
-		return nil, fmt.Errorf("levee: cache %.200q: %w", name, err)
+	c := &Cache[K, V]{client: client, opts: opts, meters: new(meter.Cache)}
+	if err := client.setUp(name, c.setUp); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Cache[K, V]) setUp(s *space) error {
-	if s.reader.Load() != nil {
+func (c *Cache[K, V]) setUp(n *writes.Namespace) error {
+	if n.Reader() != nil {
 		return errors.New("this client already has a cache of that name")
 	}
-	o, client := &c.opts, c.client
+	o := &c.opts
 	keys, keyErr := keyenc.New(o.Key)
 	// With the name in the shape, not even prefixes that nest can mix values up.
-	values, valueErr := codec.New[V](o.Codec, fmt.Sprintf("%q%q", s.name, o.Version), codec.Fields{Keep: o.Keep, Omit: o.Omit})
-	if err := errors.Join(o.resolve(client.opts.MaxLoads), keyErr, valueErr); err != nil {
+	valueCodec, valueErr := codec.New[V](o.Codec, fmt.Sprintf("%q%q", n.Name, o.Version), codec.Fields{Keep: o.Keep, Omit: o.Omit})
+	if err := errors.Join(o.resolve(c.client.opts.MaxLoads, n.Fleet.Shared()), keyErr, valueErr); err != nil {
 		return err
 	}
-	if client.alone { // the local tier is the only one, and misses no message
-		o.Local.MaxAge = Forever
-		if o.Local.MaxBytes == 0 {
-			o.Local.MaxBytes = defaultLocalBytes
+	c.clock, c.tags, c.shared = n.Store.Clock, n.Tags, o.Local.NoCopy || valueCodec.Flat()
+	c.values.opts, c.values.codec, c.writer = o, valueCodec, Invalidator[K]{cache: n, keys: keys}
+	cfg := flight.Config{
+		Namespace: n, Values: &c.values, Bloom: c.startBloom(n), Gate: c.client.gate, Overload: &c.client.faults.Overload,
+		Policy: cached.Policy{RefreshAhead: o.RefreshAhead, StaleFor: o.StaleFor, StaleIfError: o.StaleIfError},
+		Inline: o.OnExpiry == RefreshInline, Jitter: o.Jitter, MaxLoads: o.MaxLoads, MaxBatch: o.MaxBatch,
+		TTL: o.TTL, MaxWait: o.MaxWait, SoftTimeout: o.SoftTimeout, MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
+		Loader: &loader.Loader{
+			Runner: c.client.runner, Load: c.load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
+			Breaker: gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name),
+			Observe: observeLoads(c.client.opts.Observer, n.Name),
+		},
+	}
+	if o.Local.MaxBytes > 0 {
+		tier := local.New[K](o.Local.MaxBytes)
+		if cfg.Local = tier; keys.ByValue() {
+			c.byKey = tier
+		}
+		if !keys.Unique() {
+			c.byID = tier
 		}
 	}
-	c.space, c.clock, c.codec, c.writer = s, client.clock, values, Invalidator[K]{space: s, keys: keys}
-	c.shared = o.Local.NoCopy || values.Flat()
-	c.policy = policy{refreshAhead: o.RefreshAhead, staleFor: o.StaleFor, staleIfError: o.StaleIfError}
-	c.endless.Store(o.TTL == Forever || c.policy.keepFor() == Forever)
-	if o.Local.MaxBytes > 0 {
-		c.local = local.New[K, *entry[K, V]](o.Local.MaxBytes)
-	}
-	if keys.ByValue() {
-		c.byKey = c.local
-	}
-	for i := range c.shards {
-		c.shards[i].reads, c.shards[i].loads = map[string]*flight[K, V]{}, map[string]*flight[K, V]{}
-		c.shards[i].fallbacks = map[string]map[*waiter[K, V]]struct{}{}
-	}
-	c.breaker = gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, c.logBreaker)
-	c.queue = gate.NewQueue(client.gate, gate.QueueConfig[*flight[K, V]]{
-		Slots: o.MaxLoads, MaxBatch: o.MaxBatch, Run: c.load, Shed: c.shed,
-	})
-	if o.ReplicaLag > 0 {
-		c.written = journal.NewLedger(client.store, s.names.Keys, client.tasks)
-	}
-	c.startBloom()
-	c.followJournals()
-	var r reader = c
-	s.reader.Store(&r)
+	c.table = flight.New(cfg)
 	return nil
 }
 
-func (c *Cache[K, V]) followJournals() {
-	if c.client.alone {
-		return
+func (c *Cache[K, V]) startBloom(n *writes.Namespace) *bloommirror.Mirror {
+	o, names := &c.opts, n.Names
+	if o.Bloom.Keys == nil {
+		return nil
 	}
-	every := journal.VerifyEvery(c.opts.Local.MaxAge)
-	if c.written != nil {
-		c.written.Follow(c.client.ctx, every, nil)
+	if c.writer.keys.Revised() { // a filter of the other texts would hide every row
+		names.Bloom += "2"
 	}
-	c.space.tags.Follow(c.client.ctx, every, func(epoch uint64) {
-		if c.endless.Load() {
-			c.client.tasks.Go(func() { c.sweep(epoch) })
-		}
+	return bloommirror.Start(n.Ctx, bloommirror.Config{
+		Cache: n.Name, Store: n.Store, Names: names, Tasks: n.Tasks, Alone: !n.Fleet.Shared(), Scan: c.scanKeys,
+		FalsePositiveRate: o.Bloom.FalsePositiveRate, RebuildEvery: o.Bloom.RebuildEvery, ChecksPerSecond: o.Bloom.ChecksPerSecond,
+		MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 	})
 }
 
-// sweep frees what a Clear has made invalid and Redis would keep for ever.
-func (c *Cache[K, V]) sweep(epoch uint64) {
-	if err := c.client.store.Sweep(c.client.ctx, c.space.names, epoch); err != nil {
-		c.logTrouble("cleared entries were not all deleted", err)
-	}
-}
-
-func (c *Cache[K, V]) logBreaker(cause error) {
-	if cause != nil {
-		c.client.opts.Logger.Warn("levee: the origin keeps failing; holding loads back", "cache", c.space.name, "error", cause)
-	} else {
-		c.client.opts.Logger.Info("levee: the origin is back", "cache", c.space.name)
-	}
-}
-
-// logTrouble logs at most once a minute. Stats has the counts.
-func (c *Cache[K, V]) logTrouble(what string, err error) {
-	if !c.client.closed() {
-		c.troubles.Do(func() { c.client.opts.Logger.Warn("levee: "+what, "cache", c.space.name, "error", err) })
-	}
-}
-
-func (c *Cache[K, V]) close() {
-	c.space.tags.Doubt() // no more local hits
-	for i := range c.shards {
-		s := &c.shards[i]
-		s.Lock()
-		for _, f := range s.reads {
-			f.abort()
+// identify validates a key and appends its Redis key.
+func (c *Cache[K, V]) identify(dst []byte, key K) ([]byte, error) {
+	id, err := c.writer.appendID(dst, key)
+	if err == nil && c.opts.ValidateKey != nil {
+		if err = c.opts.ValidateKey(key); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrInvalidKey, err)
 		}
-		for _, f := range s.loads {
-			f.abort()
-		}
-		s.Unlock()
 	}
-	if c.local != nil {
-		c.local.Clear()
+	return id, err
+}
+
+// newKey copies a key for the engine, which keeps it after the call has returned.
+func (c *Cache[K, V]) newKey(key K, id []byte) *cached.Key {
+	k, typed := cached.NewKey[K](id)
+	*typed = c.writer.keys.Own(key, c.table.KeyText(k.ID))
+	return k
+}
+
+func (c *Cache[K, V]) keyOf(key K) (*cached.Key, error) {
+	var scratch keyScratch
+	id, err := c.identify(scratch[:0], key)
+	if err != nil {
+		return nil, err
 	}
+	return c.newKey(key, id), nil
 }

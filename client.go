@@ -5,20 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/leveecache/levee/internal/backend"
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/logqueue"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/tasks"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // closeGrace is how long Close waits for loaders to notice their cancellation,
@@ -32,23 +30,14 @@ const defaultRedisTimeout = 250 * time.Millisecond
 type Client struct {
 	opts   ClientOptions
 	logs   *logqueue.Queue // behind opts.Logger
-	clock  mono.Clock
 	store  *store.Store
 	gate   *gate.Gate
-	alone  bool // there is no Redis, and so no other instance
+	runner *loader.Runner
+	caches *writes.Registry
 	faults *backend.Faults
 
-	ctx      context.Context // ends, with ErrClosed, at Close
-	cancel   context.CancelCauseFunc
-	tasks    *tasks.Group
-	overseer overseer
-	leasing  atomic.Int32 // slots that wait for their leases
-	nests    nests
-
-	mu       sync.Mutex                        // orders additions to spaces
-	spaces   atomic.Pointer[map[string]*space] // by store.Names.Base
-	closing  sync.Once
-	closeErr error
+	cancel context.CancelCauseFunc // ends caches.Ctx, with ErrClosed
+	close  func() error            // which runs once
 }
 
 // Open connects to Redis. It takes these URLs:
@@ -90,94 +79,62 @@ func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	logs := logqueue.New(opts.Logger)
 	defer logs.Flush(closeGrace)
 	opts.Logger = logs.Logger()
-	c := &Client{opts: opts, logs: logs, clock: mono.NewClock(), alone: b.Conn == nil, faults: b.Faults, tasks: tasks.NewGroup()}
-	if c.faults == nil {
-		c.faults = &backend.Faults{}
-	}
-	c.spaces.Store(&map[string]*space{})
+	c := &Client{opts: opts, logs: logs, faults: cmp.Or(b.Faults, &backend.Faults{}), caches: &writes.Registry{}}
 	var err error
 	c.store, err = store.Open(b.Conn, store.Config{
-		Prefix: opts.Prefix, Timeout: opts.RedisTimeout, Clock: c.clock, Logger: opts.Logger, Listener: listener{c}, LeaveMark: true,
+		Prefix: opts.Prefix, Timeout: opts.RedisTimeout, Clock: mono.NewClock(), Logger: opts.Logger, Listener: c.caches, LeaveMark: true,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("levee: Redis turned the client away: %w", err)
 	}
-	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.overseer.alarm = c.clock.NewAlarm(c.oversee)
+	r := c.caches
+	r.Store, r.Tasks, r.Fleet = c.store, tasks.NewGroup(), writes.Redis{Store: c.store}
+	if b.Conn == nil {
+		r.Fleet = writes.Memory{Outage: &c.faults.Outage}
+	}
+	r.Ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.runner, c.close = loader.NewRunner(r.Ctx, c.store, r.Tasks), sync.OnceValue(c.shutDown)
 	c.gate = gate.New(gate.Config{
-		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.clock, Tasks: c.tasks,
+		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.store.Clock, Tasks: r.Tasks,
 	})
 	return c, nil
 }
 
 // Close fails the reads that are waiting, cancels the loaders, gives up their
-// leases, and makes a last attempt at unconfirmed writes. If some remain, it
-// returns ErrUnconfirmed with their number.
-func (c *Client) Close() error {
-	c.closing.Do(func() {
-		c.mu.Lock()
-		c.cancel(ErrClosed)
-		c.mu.Unlock()
-		c.gate.Close()
-		c.oversee()
-		spaces := c.allSpaces()
-		errs := make([]error, len(spaces))
-		var closed sync.WaitGroup
-		for i, s := range spaces {
-			closed.Go(func() { errs[i] = s.close() })
-		}
-		closed.Wait()
-		c.tasks.Close(closeGrace)
-		c.store.Close()
-		c.logs.Flush(closeGrace)
-		c.closeErr = errors.Join(errs...)
-	})
-	return c.closeErr
+// leases, waits for values that are on their way to Redis, and makes a last
+// attempt at unconfirmed writes. If some remain, it returns ErrUnconfirmed with
+// their number.
+func (c *Client) Close() error { return c.close() }
+
+func (c *Client) shutDown() error {
+	c.cancel(ErrClosed)
+	c.gate.Close()
+	c.runner.Review()
+	err := c.caches.Close()
+	c.caches.Tasks.Close(closeGrace)
+	c.store.Close()
+	c.logs.Flush(closeGrace)
+	return err
 }
 
-func (c *Client) closed() bool { return c.ctx.Err() != nil }
-
-// allSpaces returns the spaces in the order of their names.
-func (c *Client) allSpaces() []*space {
-	return slices.SortedFunc(maps.Values(*c.spaces.Load()), func(a, b *space) int { return strings.Compare(a.name, b.name) })
-}
-
-// inSpace calls setUp with the space of a cache name, which it makes if need be.
-func (c *Client) inSpace(name string, setUp func(*space) error) error {
-	switch {
-	case c == nil:
-		return errors.New("the client is nil")
-	case name == "" || len(name) > maxNameBytes:
-		return fmt.Errorf("the name must have 1 to %d bytes", maxNameBytes)
+// setUp makes a Cache or an Invalidator.
+func (c *Client) setUp(name string, build func(*writes.Namespace) error) error {
+	err := errors.New("the client is nil")
+	if c != nil {
+		err = c.caches.With(name, build)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed() {
-		return ErrClosed
+	if err != nil {
+		return fmt.Errorf("levee: cache %.200q: %w", name, err)
 	}
-	names, spaces := c.store.Names(name), *c.spaces.Load()
-	if spaces[names.Base] == nil {
-		spaces = maps.Clone(spaces)
-		spaces[names.Base] = newSpace(c, strings.Clone(name), names)
-		c.spaces.Store(&spaces)
-	}
-	return setUp(spaces[names.Base])
+	return nil
 }
 
 // bind returns a context that also ends, with the cause ErrClosed, at Close.
 func (c *Client) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(c.ctx, func() { cancel(ErrClosed) })
+	stop := context.AfterFunc(c.caches.Ctx, func() { cancel(ErrClosed) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
 	}
-}
-
-// outage returns what a write meets in a client that has no Redis.
-func (c *Client) outage() error {
-	if c.faults.Outage.Load() {
-		return store.ErrUnavailable
-	}
-	return nil
 }

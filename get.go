@@ -3,12 +3,15 @@ package levee
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/leveecache/levee/internal/cached"
+	"github.com/leveecache/levee/internal/flight"
+	"github.com/leveecache/levee/internal/meter"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // A Source is where a read's answer came from.
@@ -42,12 +45,12 @@ type Entry[V any] struct {
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	e, hit := c.localHit(ctx, key)
 	switch {
-	case !hit || e.absent:
+	case !hit || e.Absent:
 		return c.valueOf(c.read(ctx, key, e, hit, 0))
 	case c.shared:
-		return e.value, nil
+		return *cached.ValueOf[V](e), nil
 	}
-	return c.codec.Clone(e.value), nil
+	return c.values.codec.Clone(*cached.ValueOf[V](e)), nil
 }
 
 // GetCached is Get for preloaded data. It never waits for the origin: where Get
@@ -55,19 +58,19 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 // is refreshed in the background.
 func (c *Cache[K, V]) GetCached(ctx context.Context, key K) (V, error) {
 	e, hit := c.localHit(ctx, key)
-	return c.valueOf(c.read(ctx, key, e, hit, cachedOnly))
+	return c.valueOf(c.read(ctx, key, e, hit, flight.CachedOnly))
 }
 
 // Lookup is Get, and also says where the value came from and how old it is.
 func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 	e, hit := c.localHit(ctx, key)
 	a := c.read(ctx, key, e, hit, 0)
-	if a.entry == nil {
-		return Entry[V]{}, a.err
+	if a.Entry == nil {
+		return Entry[V]{}, a.Err
 	}
-	age := max(0, c.clock.Now().Sub(a.entry.loadedAt))
+	age := max(0, c.clock.Now().Sub(a.Entry.LoadedAt))
 	value, err := c.valueOf(a)
-	return Entry[V]{Value: value, Source: a.source, Age: age, Stale: a.stale}, err
+	return Entry[V]{Value: value, Source: Source(a.Source), Age: age, Stale: a.Stale}, err
 }
 
 // GetMany returns the values of the keys that have a row. If some keys fail, it
@@ -75,7 +78,7 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	values := make(map[K]V, len(keys))
 	var failed map[K]error
-	collect := func(key K, a answer[K, V]) {
+	collect := func(key K, a flight.Answer) {
 		if value, err := c.valueOf(a); err == nil {
 			values[key] = value
 		} else if !errors.Is(err, ErrNotFound) {
@@ -85,22 +88,26 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 			failed[key] = err
 		}
 	}
-	for keys := range slices.Chunk(keys, window) {
-		var me *caller[K, V]
-		for _, key := range keys {
+	for keys := range slices.Chunk(keys, writes.Window) {
+		var caller *flight.Caller
+		for i, key := range keys {
 			e, hit := c.localHit(ctx, key)
-			if a, ok := c.answerAtOnce(ctx, key, e, hit, 0, &me); ok {
+			if a, request := c.answerAtOnce(ctx, key, e, hit, 0); request.Key == nil {
 				collect(key, a)
+			} else {
+				request.Index = int32(i)
+				caller = c.table.Add(caller, request)
 			}
 		}
-		if me == nil {
+		if caller == nil {
 			continue
 		}
-		c.fetch(ctx, me)
-		for i := range me.waiters {
-			collect(me.waiters[i].key, me.waiters[i].answer)
+		c.client.fetch(ctx, c.table, caller)
+		for i := range caller.Len() {
+			request, a := caller.At(i)
+			collect(keys[request.Index], *a)
 		}
-		c.release(me)
+		c.table.Release(caller)
 	}
 	maps.DeleteFunc(failed, func(key K, _ error) bool { // asked for twice, and answered once
 		_, ok := values[key]
@@ -114,7 +121,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 
 // localHit is the only fast path. It returns the local tier's entry, if there
 // is one, and whether that is all that the read needs.
-func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *entry[K, V], hit bool) {
+func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *cached.Entry, hit bool) {
 	if c.byKey == nil {
 		return nil, false
 	}
@@ -122,117 +129,80 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *entry[K, V], hit 
 		return nil, false
 	}
 	now := c.clock.Now()
-	if int64(now) >= e.hitUntil.Load() || e.checked.Load() != c.space.tags.Version() || c.client.loaderOf(ctx) != nil {
+	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != c.tags.Version() || c.client.runner.RunOf(ctx) != nil {
 		return e, false
 	}
-	c.count(&c.meters.localHits, key, now)
+	c.count(&c.meters.LocalHits, key, now)
 	return e, true
 }
 
 // read answers one key.
-func (c *Cache[K, V]) read(ctx context.Context, key K, e *entry[K, V], hit bool, want want) answer[K, V] {
-	var me *caller[K, V]
-	a, ok := c.answerAtOnce(ctx, key, e, hit, want, &me)
-	if ok {
+func (c *Cache[K, V]) read(ctx context.Context, key K, e *cached.Entry, hit bool, want flight.Want) flight.Answer {
+	a, request := c.answerAtOnce(ctx, key, e, hit, want)
+	if request.Key == nil {
 		return a
 	}
-	c.fetch(ctx, me)
-	a = me.waiters[0].answer
-	c.release(me)
-	return a
+	caller := c.table.Add(nil, request)
+	defer c.table.Release(caller)
+	c.client.fetch(ctx, c.table, caller)
+	_, answer := caller.At(0)
+	return *answer
 }
 
 // answerAtOnce takes the steps that need no I/O: the local tier, validation and
-// the Bloom filter. If they give no answer, it adds a waiter to the caller,
-// which it makes if need be.
-func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *entry[K, V], hit bool, want want, me **caller[K, V]) (a answer[K, V], ok bool) {
+// the Bloom filter. If they give no answer, it returns a request.
+func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, hit bool, want flight.Want) (a flight.Answer, r flight.Request) {
 	if hit {
-		return answer[K, V]{entry: e, source: SourceLocal}, true
+		return flight.Answer{Entry: e, Source: flight.FromLocal}, r
 	}
-	now := c.clock.Now()
-	loader := c.client.loaderOf(ctx)
+	r = flight.Request{Want: want, Loader: c.client.runner.RunOf(ctx), ArrivedAt: c.clock.Now()}
 	var scratch keyScratch
-	var id []byte
-	var err error
-	if e == nil && c.local != nil && !c.writer.keys.Unique() { // it may be there under another spelling
-		if id, err = c.identify(scratch[:0], key); err == nil {
-			e = c.local.Use(string(id))
-		}
+	id, err := c.identify(scratch[:0], key)
+	if e == nil && err == nil && c.byID != nil {
+		e = c.byID.Use(string(id))
 	}
-	if e != nil && loader == nil && !e.retired() && c.holds(e) {
-		if served, isStale := c.serveLocal(e, now, want); served {
-			c.count(&c.meters.localHits, key, now)
-			if isStale {
-				c.meters.staleAnswers.Add(1)
-			}
-			return answer[K, V]{entry: e, source: SourceLocal, stale: isStale}, true
-		}
+	switch a = c.table.Screen(&r, e, id); {
+	case a.Entry != nil:
+		c.count(&c.meters.LocalHits, key, r.ArrivedAt)
+	case a.Err != nil:
+		c.count(&c.meters.BloomRejections, key, r.ArrivedAt)
+	case err != nil:
+		a.Err = err
+		c.count(&c.meters.LocalMisses, key, r.ArrivedAt)
+		countAnswer(c.meters, &a)
+	default:
+		c.count(&c.meters.LocalMisses, key, r.ArrivedAt)
+		r.Key = c.newKey(key, id)
 	}
-	if id == nil && err == nil {
-		id, err = c.identify(scratch[:0], key)
-	}
-	if err == nil && (loader == nil || c.client.alone) && c.bloomRejects(id, now) {
-		if want&cachedOnly != 0 || !c.checks.allow(now) {
-			c.count(&c.meters.bloomRejections, key, now)
-			return answer[K, V]{err: ErrNotFound}, true
-		}
-		want |= spotCheck
-	}
-	c.count(&c.meters.localMisses, key, now)
-	if err != nil {
-		c.meters.countAnswer(0, false, err)
-		return answer[K, V]{err: err}, true
-	}
-	if loader != nil {
-		want |= freshOnly
-	}
-	if *me == nil {
-		*me = c.callers.get()
-	}
-	(*me).add(target[K]{key: key, id: string(id), want: want, loader: loader, arrivedAt: now})
-	return a, false
+	return a, r
 }
 
-// serveLocal reports whether a local entry that has left the fast path can
-// still be served, and sees to its refresh.
-func (c *Cache[K, V]) serveLocal(e *entry[K, V], now mono.Time, want want) (served, isStale bool) {
-	state := c.policy.state(&e.life, now)
-	if state > stale {
-		return false, false
+// count counts a read, and now and then samples its key.
+func (c *Cache[K, V]) count(counter *meter.Counter, key K, now mono.Time) {
+	if counter.Add(1) {
+		c.sampleKey(key, now)
 	}
-	if state != fresh && e.claimRefresh(now) {
-		if state == stale && c.opts.OnExpiry == RefreshInline && want&cachedOnly == 0 {
-			return false, false
-		}
-		c.refresh(e.key, e.id)
-	}
-	return true, state == stale
 }
 
-// identify validates a key and appends its id.
-func (c *Cache[K, V]) identify(dst []byte, key K) ([]byte, error) {
-	id, err := c.writer.appendID(dst, key)
-	if err == nil && c.opts.ValidateKey != nil {
-		if err = c.opts.ValidateKey(key); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrInvalidKey, err)
-		}
+func (c *Cache[K, V]) sampleKey(key K, now mono.Time) {
+	var scratch keyScratch
+	if text, err := c.writer.keys.Append(scratch[:0], key); err == nil {
+		c.meters.Hot.Sample(text, now)
 	}
-	return id, err
 }
 
 // valueOf gives a caller its own copy of an answer's value.
-func (c *Cache[K, V]) valueOf(a answer[K, V]) (value V, err error) {
+func (c *Cache[K, V]) valueOf(a flight.Answer) (value V, err error) {
 	switch {
-	case a.entry == nil:
-		return value, a.err
-	case a.entry.absent:
+	case a.Entry == nil:
+		return value, a.Err
+	case a.Entry.Absent:
 		return value, ErrNotFound
-	case a.sole:
-		value = a.entry.value
-		c.entries.recycle(a.entry)
-		return value, nil
-	case c.shared:
-		return a.entry.value, nil
 	}
-	return c.codec.Clone(a.entry.value), nil
+	if value = *cached.ValueOf[V](a.Entry); a.Sole {
+		c.values.Recycle(a.Entry)
+	} else if !c.shared {
+		value = c.values.codec.Clone(value)
+	}
+	return value, nil
 }

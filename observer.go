@@ -1,13 +1,14 @@
 package levee
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
 	"time"
-)
 
-// maxObservedCallers bounds LoadInfo.Callers.
-const maxObservedCallers = 64
+	"github.com/leveecache/levee/internal/flight"
+	"github.com/leveecache/levee/internal/meter"
+)
 
 // An Observer is told of loads, and of reads that leave the process. Local hits
 // are only counted, in [Stats]. Its methods must be quick and safe for
@@ -42,56 +43,52 @@ type ReadInfo struct {
 	Err error
 }
 
-// observeLoad counts a call of the loader, and tells the Observer.
-func (c *Cache[K, V]) observeLoad(ctx context.Context, flights []*flight[K, V]) (context.Context, func(error)) {
-	observer, start := c.client.opts.Observer, c.clock.Now()
-	info := LoadInfo{Cache: c.space.name, Keys: len(flights)}
-	var callers []*caller[K, V]
-	refreshes := 0
-	for _, f := range flights {
-		f.shard.Lock()
-		if f.waiters.Len() == 0 {
-			refreshes++
-		}
-		for w := range f.waiters.All() {
-			if observer == nil || len(info.Callers) == maxObservedCallers {
-				break
-			}
-			if !slices.Contains(callers, w.caller) {
-				callers, info.Callers = append(callers, w.caller), append(info.Callers, w.caller.ctx)
-			}
-		}
-		f.shard.Unlock()
+// observeLoads returns what tells the Observer of a cache's loads, or nil.
+func observeLoads(o Observer, cache string) func(context.Context, int, []context.Context) (context.Context, func(error)) {
+	if o == nil {
+		return nil
 	}
-	c.meters.countLoad(len(flights), refreshes)
-	var finished func(error)
-	if observer != nil {
-		ctx, finished = observer.LoadStarted(ctx, info)
-	}
-	return ctx, func(err error) {
-		c.meters.loadTimes.Observe(c.clock.Now().Sub(start))
-		if err != nil {
-			c.meters.loadErrors.Add(1)
-		}
-		if finished != nil {
-			finished(err)
-		}
+	return func(ctx context.Context, keys int, callers []context.Context) (context.Context, func(error)) {
+		return o.LoadStarted(ctx, LoadInfo{Cache: cache, Keys: keys, Callers: callers})
 	}
 }
 
-// observeRead counts and times a read that had to wait, and tells the Observer.
-func (c *Cache[K, V]) observeRead(ctx context.Context, waiters []waiter[K, V]) {
-	info := ReadInfo{Cache: c.space.name, Keys: len(waiters), Duration: c.clock.Now().Sub(waiters[0].arrivedAt)}
-	c.meters.waitTimes.Observe(info.Duration)
-	for i := range waiters {
-		a := &waiters[i].answer
-		c.meters.countAnswer(a.source, a.stale, a.err)
-		info.Source, info.Stale = max(info.Source, a.source), info.Stale || a.stale
-		if a.err != nil {
-			info.Err = a.err
-		}
+// fetch waits for a caller's answers, counts them, and tells the Observer.
+func (c *Client) fetch(ctx context.Context, t *flight.Table, caller *flight.Caller) {
+	t.Fetch(ctx, caller)
+	first, _ := caller.At(0)
+	info := ReadInfo{Cache: t.Name, Keys: caller.Len(), Duration: c.store.Clock.Now().Sub(first.ArrivedAt)}
+	t.Loader.Meters.WaitTimes.Observe(info.Duration)
+	for i := range caller.Len() {
+		_, a := caller.At(i)
+		countAnswer(t.Loader.Meters, a)
+		info.Source, info.Stale, info.Err = max(info.Source, Source(a.Source)), info.Stale || a.Stale, cmp.Or(a.Err, info.Err)
 	}
-	if observer := c.client.opts.Observer; observer != nil {
-		observer.ReadFinished(ctx, info)
+	if c.opts.Observer != nil {
+		c.opts.Observer.ReadFinished(ctx, info)
+	}
+}
+
+// countAnswer counts a read that the local tier could not answer at once.
+func countAnswer(m *meter.Cache, a *flight.Answer) {
+	if a.Stale {
+		m.StaleAnswers.Add(1)
+	}
+	switch {
+	case a.Source == flight.FromRedis:
+		m.RedisHits.Add(1)
+	case a.Source == flight.FromOrigin:
+		m.Misses.Add(1)
+	case a.Source == flight.FromLocal:
+		m.LateLocalHits.Add(1)
+	case a.Err == ErrNotCached: //nolint:errorlint // a loader's failure may wrap it
+		m.NotCached.Add(1)
+	default:
+		m.Errors.Add(1)
+		if errors.Is(a.Err, ErrOverloaded) {
+			m.Shed.Add(1)
+		} else if errors.Is(a.Err, ErrInvalidKey) {
+			m.InvalidKeys.Add(1)
+		}
 	}
 }

@@ -56,7 +56,7 @@ type Options[K comparable, V any] struct {
 	Load func(context.Context, K) (V, error)
 	// LoadMany reads many rows, and leaves out those that do not exist. Any
 	// error is a failure. Concurrent misses merge into one call. If both loaders
-	// are set, Load serves a key that has no company.
+	// are set, Load is used for a batch of one key.
 	LoadMany func(context.Context, []K) (map[K]V, error)
 	// IsNotFound recognises more errors of Load that mean there is no row.
 	IsNotFound func(error) bool

@@ -1,7 +1,11 @@
 package levee
 
 import (
+	"math"
 	"time"
+
+	"github.com/leveecache/levee/internal/flight"
+	"github.com/leveecache/levee/internal/meter"
 )
 
 // Stats describe one cache in one instance. Counts are since New, and a read of
@@ -131,4 +135,72 @@ type NodeStats struct {
 	Addr string
 	// Up is false while the node's breaker keeps it off the read path.
 	Up bool
+}
+
+// Stats returns the cache's counts and state in this instance.
+func (c *Cache[K, V]) Stats() Stats { return statsOf(c.table) }
+
+func statsOf(t *flight.Table) Stats {
+	m := t.Loader.Meters
+	localHits := m.LocalHits.Sum()
+	s := Stats{
+		Name: t.Name, LocalHits: localHits + m.LateLocalHits.Load(), RedisHits: m.RedisHits.Sum(), Misses: m.Misses.Load(),
+		BloomRejections: m.BloomRejections.Sum(), NotCached: m.NotCached.Load(), Errors: m.Errors.Load(),
+		StaleAnswers: m.StaleAnswers.Sum(), Shed: m.Shed.Load(), InvalidKeys: m.InvalidKeys.Load(), Joined: m.Joined.Sum(),
+		Loads: m.Loads.Load(), LoadErrors: m.LoadErrors.Load(), KeysLoaded: m.KeysLoaded.Load(),
+		MergedLoads: m.MergedLoads.Load(), Refreshes: m.Refreshes.Load(), FencedLoads: m.Fenced.Load(),
+		RefusedLoads: m.Refused.Load(), LeaseWaits: m.LeaseWaits.Load(), BreakerOpen: t.Loader.Breaker.Open(),
+		Writes: t.Writes.Load(), PendingReplays: t.PendingReplays(),
+		Oversize: m.Oversize.Load(), Unencodable: m.Unencodable.Load(), Undecodable: m.Undecodable.Load(),
+		WaitTimes: histogram(&m.WaitTimes), LoadTimes: histogram(&m.LoadTimes),
+	}
+	s.Reads = localHits + m.LocalMisses.Sum() + s.BloomRejections // last, so that it covers the answers
+	if t.Local != nil {
+		s.LocalEntries, s.LocalBytes = t.Local.Size()
+	}
+	if t.Bloom != nil {
+		b := t.Bloom.Status()
+		s.Bloom = BloomStats{Enabled: true, Ready: b.Ready, Keys: b.Keys, Bytes: b.Bytes, Scans: b.Scans, Unannounced: m.Unannounced.Load()}
+	}
+	for _, r := range m.Hot.Top(t.Store.Clock.Now()) {
+		s.HotKeys = append(s.HotKeys, HotKey{Key: r.Key, ReadsPerSecond: r.Figure})
+	}
+	for _, r := range m.Big.Top() {
+		s.BigKeys = append(s.BigKeys, BigKey{Key: r.Key, Bytes: int(r.Figure)})
+	}
+	return s
+}
+
+func histogram(from *meter.Histogram) Histogram {
+	counts, seconds := from.Read()
+	h := Histogram{Seconds: seconds, Buckets: make([]Bucket, meter.Buckets)}
+	for i, n := range counts {
+		if h.Count += n; i < meter.Buckets {
+			h.Buckets[i] = Bucket{UpTo: meter.Bound(i), Count: h.Count}
+		}
+	}
+	return h
+}
+
+// Stats returns the state of the instance and of each of its caches.
+func (c *Client) Stats() ClientStats {
+	redis := c.store.Status()
+	s := ClientStats{
+		Degraded: c.caches.Fleet.Degraded(), Subscribed: redis.Subscribed,
+		RoundTrips: redis.RoundTrips, RedisErrors: redis.Errors, MaxLoads: c.opts.MaxLoads,
+	}
+	if s.MaxLoads == math.MaxInt {
+		s.MaxLoads = Off
+	}
+	for _, n := range redis.Nodes {
+		s.Nodes = append(s.Nodes, NodeStats{Addr: n.Addr, Up: n.Up})
+	}
+	s.LoadsRunning, s.LoadsQueued = c.gate.Load()
+	for _, n := range c.caches.All() {
+		s.PendingReplays += n.PendingReplays()
+		if t, reads := n.Reader().(*flight.Table); reads {
+			s.Caches = append(s.Caches, statsOf(t))
+		}
+	}
+	return s
 }

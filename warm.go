@@ -1,26 +1,14 @@
 package levee
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"math"
-	"time"
 
-	"golang.org/x/time/rate"
-
-	"github.com/leveecache/levee/internal/gate"
-	"github.com/leveecache/levee/internal/mono"
-)
-
-const (
-	// warmRetry is the pause before keys that live traffic crowded out try again.
-	warmRetry = 100 * time.Millisecond
-	// passShare is the time between passes of KeepWarm, as a share of the shortest
-	// life that jitter leaves a value: by default, a quarter of the TTL.
-	passShare = 0.25 / 0.8
+	"github.com/leveecache/levee/internal/bloom"
+	"github.com/leveecache/levee/internal/option"
+	"github.com/leveecache/levee/internal/warm"
 )
 
 // WarmOptions limit a warm-up.
@@ -54,7 +42,14 @@ type WarmResult struct {
 // It carries on past keys that fail, unless a whole batch does, and returns the
 // first error. The result is valid in any case.
 func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], opts WarmOptions) (WarmResult, error) {
-	return c.warm(ctx, keys, opts, 0)
+	resolved, err := opts.resolve(keys != nil)
+	if err != nil {
+		return WarmResult{}, fmt.Errorf("levee: Warm: %w", err)
+	}
+	ctx, cancel := c.client.bind(ctx)
+	defer cancel()
+	result, err := warm.Run(ctx, c.table, c.warmKeys(keys), resolved)
+	return WarmResult(result), err
 }
 
 // KeepWarm keeps a set of keys fresh whether or not anyone reads them. About four
@@ -63,155 +58,69 @@ func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq2[K, error], opts W
 //
 // It returns when ctx ends or the client is closed.
 func (c *Cache[K, V]) KeepWarm(ctx context.Context, keys func(context.Context) iter.Seq2[K, error], opts WarmOptions) error {
-	if err := opts.resolve(keys != nil); err != nil {
+	resolved, err := opts.resolve(keys != nil)
+	if err != nil {
 		return fmt.Errorf("levee: KeepWarm: %w", err)
 	}
 	ctx, cancel := c.client.bind(ctx)
 	defer cancel()
-	shortestLife := float64(c.opts.TTL) * (1 - c.opts.Jitter)
-	every := time.Duration(min(shortestLife*passShare, float64(time.Minute)))
-	for {
-		next := time.After(every)
-		if _, err := c.warm(ctx, keys(ctx), opts, every*3/2); err != nil && ctx.Err() == nil {
-			c.logTrouble("a pass of KeepWarm has failed", err)
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-next:
+	return warm.Keep(ctx, c.table, func() iter.Seq2[warm.Key, error] { return c.warmKeys(keys(ctx)) }, resolved)
+}
+
+func (o WarmOptions) resolve(hasKeys bool) (warm.Options, error) {
+	var c option.Checker
+	c.Require(hasKeys, "keys is nil")
+	option.Number(&c, "KeysPerSecond", &o.KeysPerSecond, 10_000, math.MaxFloat64)
+	option.Number(&c, "MaxKeys", &o.MaxKeys, math.MaxInt, math.MaxInt)
+	resolved := warm.Options{KeysPerSecond: o.KeysPerSecond, MaxKeys: o.MaxKeys}
+	if o.Progress != nil {
+		resolved.Progress = func(r warm.Result) { o.Progress(WarmResult(r)) }
+	}
+	return resolved, c.Err()
+}
+
+func (c *Cache[K, V]) warmKeys(keys iter.Seq2[K, error]) iter.Seq2[warm.Key, error] {
+	return func(yield func(warm.Key, error) bool) {
+		for key, err := range keys {
+			var k warm.Key
+			if err == nil {
+				k.Key, k.Err = c.keyOf(key)
+			}
+			if !yield(k, err) {
+				return
+			}
 		}
 	}
 }
 
-func (o *WarmOptions) resolve(hasKeys bool) error {
-	var c checker
-	c.require(hasKeys, "keys is nil")
-	resolve(&c, "KeysPerSecond", &o.KeysPerSecond, 10_000, float64(rate.Inf))
-	resolve(&c, "MaxKeys", &o.MaxKeys, math.MaxInt, math.MaxInt)
-	return c.err()
-}
-
-// A warmUp is one pass over a stream of keys.
-type warmUp[K comparable, V any] struct {
-	cache    *Cache[K, V]
-	opts     WarmOptions
-	limiter  *rate.Limiter
-	freshFor time.Duration // a value with less left than this is reloaded
-	result   WarmResult
-	failure  error // the first
-}
-
-func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq2[K, error], opts WarmOptions, freshFor time.Duration) (WarmResult, error) {
-	if err := opts.resolve(keys != nil); err != nil {
-		return WarmResult{}, fmt.Errorf("levee: Warm: %w", err)
+// RebuildBloom scans the origin's keys again, and waits until the result is in
+// use here. Call it after inserts that nobody announced, such as a
+// bulk import. The other instances follow within about a second.
+func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
+	if c.table.Bloom == nil {
+		return fmt.Errorf("levee: cache %q has no Bloom.Keys", c.table.Name)
 	}
 	ctx, cancel := c.client.bind(ctx)
 	defer cancel()
-	size := int(min(max(opts.KeysPerSecond/20, 1), window))
-	w := &warmUp[K, V]{cache: c, opts: opts, freshFor: freshFor, limiter: rate.NewLimiter(rate.Limit(opts.KeysPerSecond), size)}
-
-	var streamErr error
-	batch := make([]K, 0, size)
-	for key, err := range keys {
-		if streamErr = err; err != nil || ctx.Err() != nil {
-			break
-		}
-		batch = append(batch, c.writer.keys.Own(key, "")) // the stream may reuse its bytes
-		if w.result.Keys+len(batch) == opts.MaxKeys {
-			break
-		}
-		if len(batch) == size {
-			if err := w.run(ctx, batch); err != nil {
-				return w.result, err
-			}
-			batch = batch[:0]
-		}
-	}
-	err := w.run(ctx, batch)
-	if err == nil && streamErr != nil {
-		err = fmt.Errorf("levee: Warm: reading the keys: %w", streamErr)
-	}
-	return w.result, cmp.Or(err, w.failure)
-}
-
-// run warms one batch, and returns an error if the warm-up has to stop.
-func (w *warmUp[K, V]) run(ctx context.Context, keys []K) error {
-	c := w.cache
-	if len(keys) == 0 {
-		return context.Cause(ctx)
-	}
-	pause := w.limiter.ReserveN(time.Now(), len(keys)).Delay()
-	var targets []target[K]
-	for _, key := range keys {
-		var scratch keyScratch
-		id, err := c.identify(scratch[:0], key)
-		if err != nil {
-			w.count(answer[K, V]{err: err})
-			continue
-		}
-		t := target[K]{key: key, id: string(id), want: freshOnly | warming}
-		if c.bloomRejects(id, c.clock.Now()) {
-			t.want |= spotCheck
-		}
-		targets = append(targets, t)
-	}
-	failedBefore, tried := w.result.Failed, len(targets)
-	caughtUp := c.clock.Now().Add(pause + c.opts.ReplicaLag)
-	for ; len(targets) > 0; pause = warmRetry {
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-			targets = w.fetch(ctx, targets, caughtUp)
-		}
-		if ctx.Err() != nil || c.client.closed() {
-			return cmp.Or(context.Cause(ctx), ErrClosed)
-		}
-	}
-	if w.opts.Progress != nil {
-		w.opts.Progress(w.result)
-	}
-	if tried > 1 && w.result.Failed-failedBefore == tried || errors.Is(w.failure, gate.ErrOpen) {
-		return w.failure
+	if err := c.table.Bloom.Rebuild(ctx); err != nil {
+		return fmt.Errorf("levee: cache %q: rebuilding the Bloom filter: %w", c.table.Name, err)
 	}
 	return nil
 }
 
-// fetch returns the targets to try again: those that found no slot, and until
-// the replica has caught up, those whose values will not be kept.
-func (w *warmUp[K, V]) fetch(ctx context.Context, targets []target[K], caughtUp mono.Time) (again []target[K]) {
-	now := w.cache.clock.Now()
-	me := w.cache.callers.get()
-	defer w.cache.release(me)
-	for _, t := range targets {
-		t.arrivedAt, t.freshAt = now, now.Add(w.freshFor)
-		me.add(t)
-	}
-	w.cache.fetch(ctx, me)
-	waiters := me.waiters
-	for i := range waiters {
-		switch err := waiters[i].err; {
-		case err != nil && ctx.Err() != nil:
-		case errors.Is(err, gate.ErrQueueTimeout), errors.Is(err, gate.ErrQueueFull),
-			err == nil && waiters[i].entry.provisional && now < caughtUp:
-			again = append(again, targets[i])
-		default:
-			w.count(waiters[i].answer)
+// scanKeys yields the hash of each key in the origin, for the Bloom filter.
+func (c *Cache[K, V]) scanKeys(ctx context.Context) iter.Seq2[uint64, error] {
+	return func(yield func(uint64, error) bool) {
+		var text []byte
+		for key, err := range c.opts.Bloom.Keys(ctx) {
+			if err != nil {
+				yield(0, err)
+				return
+			}
+			// A key that has no text cannot be asked for either.
+			if text, err = c.writer.keys.Append(text[:0], key); err == nil && !yield(bloom.Hash(text), nil) {
+				return
+			}
 		}
-	}
-	return again
-}
-
-func (w *warmUp[K, V]) count(a answer[K, V]) {
-	w.result.Keys++
-	switch {
-	case a.err != nil:
-		w.result.Failed++
-		w.failure = cmp.Or(w.failure, a.err)
-	case a.entry.absent:
-		w.result.Absent++
-	case a.source == SourceOrigin:
-		w.result.Loaded++
-	default:
-		w.result.Fresh++
 	}
 }

@@ -1,11 +1,13 @@
 package levee
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
-	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/keyenc"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // Invalidate says that rows were inserted, updated or deleted. Call it after
@@ -40,41 +42,79 @@ func (c *Cache[K, V]) Clear(ctx context.Context) error { return c.writer.Clear(c
 // Two Sets of one key that race can land in either order. Where writers race,
 // use Invalidate.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
-	var scratch keyScratch
-	text, err := c.identify(scratch[:0], key)
+	k, err := c.keyOf(key)
 	if err != nil {
 		return err
 	}
-	id := string(text)
-	f := c.newFlight(c.shardOf(id), key, id)
-	f.startLoad()
-	l := f.load
-	l.began, l.set = c.clock.Now(), true
-	if l.accept(value, c.codec.IsNil(value)); !l.storable {
-		if l.err == nil && l.oversize != nil {
-			l.err = fmt.Errorf("levee: cache %q: %w", c.space.name, l.oversize)
-		}
-		return errors.Join(l.err, c.Invalidate(ctx, key))
-	}
+	e := c.values.NewEntry(k)
+	c.values.give(e, value)
+	return c.table.Set(e)
+}
 
-	// The value goes in under a lease, as a load's would. A plain SET that timed
-	// out could still run after a later write, and undo it.
-	synced := c.syncForLoad(l.began)
-	deadline := c.client.store.Deadline()
-	var seize store.Op
-	l.lease, seize = c.client.store.Seize(f.id)
-	err = c.space.write([]string{f.id}, func(string) store.Op { return seize }, func(id string) {
-		_ = synced.Wait(deadline) // an old stamp only makes the value a miss
-		c.fence(id, false, f)
-	})
-	if errors.Is(err, ErrClosed) {
+// An Invalidator makes the writes of a cache, for a service that never reads
+// it. It reaches every instance's local tier, tags and Bloom filter. Its
+// methods are those of [Cache].
+type Invalidator[K comparable] struct {
+	cache *writes.Namespace
+	keys  *keyenc.Encoder[K]
+}
+
+// NewInvalidator returns an Invalidator for the cache of that name. If the
+// cache has a Key function, use string for K and pass that function's results.
+func NewInvalidator[K comparable](c *Client, name string) (*Invalidator[K], error) {
+	w := &Invalidator[K]{}
+	err := c.setUp(name, func(n *writes.Namespace) (err error) {
+		w.cache = n
+		w.keys, err = keyenc.New[K](nil)
 		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	l.leased, f.budget = err == nil && !c.client.alone, deadline.Sub(c.clock.Now())
-	c.commit([]*flight[K, V]{f})
-	if l.leased && l.commit == store.Unknown {
-		c.space.queueReplay(writeSet{ids: []string{f.id}})
-		return unconfirmed(store.ErrTimeout)
+	return w, nil
+}
+
+// Invalidate is [Cache.Invalidate].
+func (w *Invalidator[K]) Invalidate(_ context.Context, keys ...K) error {
+	ids, invalid := w.idsOf(keys)
+	return errors.Join(invalid, w.cache.Invalidate(ids))
+}
+
+// MarkStale is [Cache.MarkStale].
+func (w *Invalidator[K]) MarkStale(_ context.Context, keys ...K) error {
+	ids, invalid := w.idsOf(keys)
+	return errors.Join(invalid, w.cache.MarkStale(ids))
+}
+
+// InvalidateTags is [Cache.InvalidateTags].
+func (w *Invalidator[K]) InvalidateTags(_ context.Context, tags ...string) error {
+	return w.cache.InvalidateTags(tags)
+}
+
+// Clear is [Cache.Clear].
+func (w *Invalidator[K]) Clear(context.Context) error { return w.cache.Clear() }
+
+// idsOf returns the Redis keys of the valid keys, and what is wrong with the first
+// that is not.
+func (w *Invalidator[K]) idsOf(keys []K) (ids []string, invalid error) {
+	ids = make([]string, 0, len(keys))
+	for _, key := range keys {
+		var scratch keyScratch
+		id, err := w.appendID(scratch[:0], key)
+		if invalid = cmp.Or(invalid, err); err == nil {
+			ids = append(ids, string(id))
+		}
 	}
-	return err
+	return ids, invalid
+}
+
+// keyScratch is stack space in which most Redis keys can be built.
+type keyScratch [128]byte
+
+func (w *Invalidator[K]) appendID(dst []byte, key K) ([]byte, error) {
+	id, err := w.keys.Append(append(dst, w.cache.Names.Entries...), key)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidKey, err)
+	}
+	return id, nil
 }

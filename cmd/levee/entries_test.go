@@ -67,6 +67,7 @@ func (s *service) await(want ...int64) {
 			var err error
 			got[i], err = s.Get(s.t.Context(), i+1)
 			testenv.Check(s.t, err)
+			_, _ = s.GetCached(s.t.Context(), i+1) // which waits until the value is in Redis
 		}
 		return slices.Equal(got, want)
 	})
@@ -131,6 +132,7 @@ func TestInspectTellsEachState(t *testing.T) {
 		if _, err := s.Get(t.Context(), -1); !errors.Is(err, levee.ErrNotFound) {
 			t.Fatal(err)
 		}
+		fleettest.AwaitStored(t, s.Cache, -1)
 		look("-1", exitOK, absent)
 		s.execute("", "invalidate", "--soft", "--", "-1").expect(exitOK, "stale")
 		look("-1", exitNotCached, lapsed)

@@ -48,6 +48,7 @@ func TestInvalidateTakesKeysThatHaveSpacesAndQuotes(t *testing.T) {
 	c := fleettest.Caches(fleet, 1, levee.Options[string, int]{Load: func(context.Context, string) (int, error) { return 1, nil }})[0]
 	_, err := c.GetMany(t.Context(), []string{"red", "green tea", `"black"`, "a, b"})
 	testenv.Check(t, err)
+	fleettest.AwaitStored(t, c, "red")
 	execute(t, "red tea\ngreen tea\n\"black\"\n\"a, b\"\n", "invalidate", "row", "--redis", fleet.URL, "--prefix", fleet.Options.Prefix).
 		expect(exitOK, "4 keys", "3 of the keys had an entry")
 	if left := sites.Standalone(t).DoAll(t, "KEYS", fleet.Options.Prefix+":row:*"); len(left) != 1 || !strings.HasSuffix(left[0], ":red") {

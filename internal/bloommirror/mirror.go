@@ -35,6 +35,8 @@ type Config struct {
 	Scan              func(context.Context) iter.Seq2[uint64, error]
 	FalsePositiveRate float64
 	RebuildEvery      time.Duration
+	// ChecksPerSecond is how many rejected keys AllowsCheck lets through.
+	ChecksPerSecond float64
 	// MaxAge is how long the filter is trusted without word from the journal.
 	MaxAge time.Duration
 	// ReplicaLag is how far behind the announcements a scan may be.
@@ -46,6 +48,7 @@ type Mirror struct {
 	Config
 	filter       atomic.Pointer[filter] // nil while there is none to trust
 	trustedUntil atomic.Int64
+	checkedUntil atomic.Int64 // when the checks so far will be within their rate
 	scans        atomic.Uint64
 	suspect      atomic.Bool // the filter has hidden a row
 	followNow    chan struct{}
@@ -103,6 +106,17 @@ func Start(ctx context.Context, cfg Config) *Mirror {
 func (m *Mirror) Rejects(hash uint64, now mono.Time) bool {
 	f := m.filter.Load()
 	return f != nil && int64(now) < m.trustedUntil.Load() && !f.Has(hash)
+}
+
+// AllowsCheck lets some rejected keys through, with a second of burst. A refusal
+// takes no lock, so a flood does not contend for it.
+func (m *Mirror) AllowsCheck(now mono.Time) bool {
+	if m.ChecksPerSecond == 0 {
+		return false
+	}
+	paid, interval := mono.Time(m.checkedUntil.Load()), mono.Interval(m.ChecksPerSecond)
+	return paid.Sub(now) <= max(0, time.Second-interval) &&
+		m.checkedUntil.CompareAndSwap(int64(paid), int64(max(paid, now).Add(interval)))
 }
 
 // Add lets a key through from now on. Its writer announces it to the journal.

@@ -51,3 +51,14 @@ func AwaitFilter[K comparable, V any](tb testing.TB, caches ...*levee.Cache[K, V
 		Eventually(tb, "the filter is in use", func() bool { return c.Stats().Bloom.Ready })
 	}
 }
+
+// AwaitStored waits until rows that a cache has just returned are in Redis. Their
+// callers can be answered sooner.
+func AwaitStored[K comparable, V any](tb testing.TB, c *levee.Cache[K, V], keys ...K) {
+	tb.Helper()
+	for _, key := range keys {
+		if _, err := c.GetCached(tb.Context(), key); err != nil && !errors.Is(err, levee.ErrNotFound) {
+			tb.Fatal(err)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -12,15 +13,16 @@ import (
 )
 
 const (
-	// A key's first failure costs it nothing. From its second, it rests.
-	firstRest   = 250 * time.Millisecond
-	longestRest = 2 * time.Second
+	// A key's first failure costs it nothing. From its second, it is backed off.
+	firstBackOff   = 250 * time.Millisecond
+	longestBackOff = 2 * time.Second
+	maxDoublings   = 8 // keeps the shift from overflowing
 	// forgetAfter is how long a failure is held against a key.
 	forgetAfter = 30 * time.Second
 
 	// After tripCalls failures in a row that concern at least tripKeys keys, the
 	// origin is checked, and the breaker opens if that fails too. Fewer keys are
-	// held back well enough by their own rests.
+	// held back well enough by their own back-offs.
 	tripCalls = 16
 	tripKeys  = 5
 	// With no key to check it by, only a longer run of failures speaks against
@@ -54,7 +56,8 @@ type Breaker struct {
 	clock    mono.Clock
 	interval time.Duration // between loads of one key, in the long run
 	burst    time.Duration // how far a key may run ahead of that
-	onChange func(cause error)
+	log      *slog.Logger
+	cache    string
 
 	open      atomic.Bool
 	troubled  atomic.Bool // a load has failed, so there may be something to forgive
@@ -106,10 +109,9 @@ type failure struct {
 }
 
 // NewBreaker returns a closed Breaker that lets each key load keyRate times a
-// second, or without limit if that is zero. It calls onChange with the cause
-// when it opens, and with nil when it closes.
-func NewBreaker(clock mono.Clock, keyRate float64, onChange func(cause error)) *Breaker {
-	b := &Breaker{clock: clock, onChange: onChange, keys: map[string]history{}}
+// second, or without limit if that is zero. It logs when it opens and closes.
+func NewBreaker(clock mono.Clock, keyRate float64, log *slog.Logger, cache string) *Breaker {
+	b := &Breaker{clock: clock, log: log, cache: cache, keys: map[string]history{}}
 	if keyRate > 0 {
 		b.interval = mono.Interval(keyRate)
 		b.burst = max(0, time.Second-b.interval)
@@ -125,7 +127,7 @@ type Verdict struct {
 	Wait      time.Duration // before asking again
 	// Probe says that the load goes ahead although the Breaker is open.
 	Probe bool
-	// MaxBatch, unless zero, keeps a suspect key out of large batches.
+	// MaxBatch, unless zero, keeps a key that has failed out of large batches.
 	MaxBatch int
 }
 
@@ -144,13 +146,29 @@ func (b *Breaker) Admit(key string, now mono.Time) (v Verdict) {
 	switch {
 	case h.abandoned >= maxCalls:
 		v.Err = ErrStuck
-	case suspect && h.count > 1 && now < h.at.Add(min(firstRest<<min(h.count-2, 8), longestRest)):
+	case suspect && now < h.backedOffUntil():
 		v.Err, v.BackedOff = h.err, true
 	case h.running >= maxCalls:
 		v.Wait = askAgain
 	case h.paidUntil.Sub(now) > b.burst:
 		v.Wait = h.paidUntil.Sub(now) - b.burst
-	case !b.open.Load():
+	case b.open.Load():
+		b.admitProbe(&v, suspect, now)
+	}
+	return v
+}
+
+// backedOffUntil returns when a key that has failed may be loaded again.
+func (f *failure) backedOffUntil() mono.Time {
+	if f.count < 2 {
+		return 0
+	}
+	return f.at.Add(min(firstBackOff<<min(f.count-2, maxDoublings), longestBackOff))
+}
+
+// admitProbe judges a load while the Breaker is open.
+func (b *Breaker) admitProbe(v *Verdict, suspect bool, now mono.Time) {
+	switch {
 	case suspect && now >= b.suspectAt:
 		v.Probe, b.suspectAt = true, now.Add(probeSuspectEvery)
 	case !suspect && now >= b.cleanAt:
@@ -160,7 +178,6 @@ func (b *Breaker) Admit(key string, now mono.Time) (v Verdict) {
 	default:
 		v.Err = openError{b.streak.cause(b.streak.latest.err)}
 	}
-	return v
 }
 
 // Open reports whether loads are being held back.
@@ -221,7 +238,7 @@ func (b *Breaker) Succeeded(keys []string) {
 	closed := b.open.Swap(false)
 	b.mu.Unlock()
 	if closed {
-		b.onChange(nil)
+		b.log.Info("levee: the origin is back", "cache", b.cache)
 	}
 }
 
@@ -337,6 +354,6 @@ func (b *Breaker) CheckFailed(blind bool) {
 	}
 	b.mu.Unlock()
 	if cause != nil {
-		b.onChange(cause)
+		b.log.Warn("levee: the origin keeps failing; holding loads back", "cache", b.cache, "error", cause)
 	}
 }

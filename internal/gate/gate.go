@@ -68,6 +68,9 @@ const (
 type use struct {
 	all, background int
 	idle            int // their loaders wait for nested reads
+	// When the latest was released, and how long it had been held.
+	releasedAt mono.Time
+	heldFor    time.Duration
 }
 
 // room reports whether a job may take one of the slots. Background work leaves
@@ -159,6 +162,7 @@ type Slot struct {
 	queueUse *use
 	class    class
 	lender   *Slot
+	takenAt  mono.Time
 	waits    int // nested reads under way
 	lent     bool
 	released bool
@@ -192,7 +196,8 @@ func (s *Slot) Release() {
 	g := s.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s.released = true
+	now := g.Clock.Now()
+	s.released, s.queueUse.releasedAt, s.queueUse.heldFor = true, now, now.Sub(s.takenAt)
 	s.setWaits(0)
 	for ; s != nil && s.released && !s.lent; s = s.lender {
 		s.queueUse.add(s.class, -1)

@@ -12,8 +12,8 @@ const (
 	// QueueCapacity bounds the jobs that wait in one class of one Queue.
 	QueueCapacity = 32768
 
-	// mergeWait is the longest that a job waits for a running batch to end, in
-	// the hope of company. With none running it waits for nothing.
+	// mergeWait is the longest that a job waits for a running batch to end, so
+	// that others can join it. With none running it waits for nothing.
 	mergeWait = 4 * time.Millisecond
 
 	// A Queue is overrun for this long after it has lost a job that had waited
@@ -21,6 +21,9 @@ const (
 	// its slot just as its callers gave up, and nobody would be answered.
 	overrunFor = time.Second
 	longWait   = 50 * time.Millisecond
+
+	// maxTurns is the most uses of one slot that Room counts on.
+	maxTurns = 32
 )
 
 // QueueConfig describes the loads of one cache.
@@ -54,10 +57,11 @@ type Ticket[T any] struct {
 	Job T
 	// MaxBatch, unless zero, is the largest batch that this job may be in.
 	MaxBatch int
+	// Urgent says that a caller waits for the job. Once it is pushed, use Promote.
+	Urgent bool
 
 	place    list.Node[*Ticket[T]]
 	queuedAt mono.Time
-	urgent   bool
 	lenders  []*Slot
 }
 
@@ -65,7 +69,7 @@ func (t *Ticket[T]) class() class {
 	switch {
 	case len(t.lenders) > 0:
 		return nested
-	case t.urgent:
+	case t.Urgent:
 		return urgent
 	}
 	return background
@@ -80,8 +84,9 @@ func NewQueue[T any](g *Gate, cfg QueueConfig[T]) *Queue[T] {
 	return q
 }
 
-// Push queues jobs together, so that they can share a batch.
-func (q *Queue[T]) Push(tickets ...*Ticket[T]) {
+// Push queues jobs together, so that they can share a batch. It reports whether
+// any job has to wait.
+func (q *Queue[T]) Push(tickets ...*Ticket[T]) (waiting bool) {
 	var refused []T
 	q.gate.mu.Lock()
 	now := q.gate.Clock.Now()
@@ -93,10 +98,29 @@ func (q *Queue[T]) Push(tickets ...*Ticket[T]) {
 		}
 	}
 	q.gate.pump()
+	waiting = q.waiting() > 0
 	q.gate.mu.Unlock()
 	if len(refused) > 0 {
 		q.Shed(refused, ErrQueueFull)
 	}
+	return waiting
+}
+
+// Room estimates how many more jobs could start within a time. It counts on slots
+// coming free only if one has within that time, and at half the pace of that one.
+func (q *Queue[T]) Room(within time.Duration) int {
+	g := q.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	turns := 1
+	if g.Clock.Now().Sub(q.use.releasedAt) < within {
+		turns += int(min(within/(2*q.use.heldFor+1), maxTurns))
+	}
+	calls := min(q.Slots, g.Slots-max(0, g.use.all-q.use.all), QueueCapacity)*turns - q.use.all
+	if g.limiter != nil {
+		calls = min(calls, int(g.limiter.Tokens()))
+	}
+	return min(min(calls, QueueCapacity)*min(q.MaxBatch, QueueCapacity), QueueCapacity) - q.waiting()
 }
 
 func (q *Queue[T]) line(t *Ticket[T], now mono.Time) {
@@ -114,7 +138,7 @@ func (q *Queue[T]) Promote(t *Ticket[T], lender *Slot) {
 	q.gate.mu.Lock()
 	defer q.gate.mu.Unlock()
 	was := t.class()
-	t.urgent = true
+	t.Urgent = true
 	if lender != nil && !slices.Contains(t.lenders, lender) {
 		t.lenders = append(t.lenders, lender)
 	}
@@ -138,7 +162,7 @@ func (q *Queue[T]) Cancel(t *Ticket[T]) bool {
 }
 
 func (q *Queue[T]) lose(t *Ticket[T], now mono.Time) bool {
-	if t.place.Listed() && t.urgent && now.Sub(t.queuedAt) >= longWait {
+	if t.place.Listed() && t.Urgent && now.Sub(t.queuedAt) >= longWait {
 		q.overrunUntil = now.Add(overrunFor)
 	}
 	return t.place.Remove()
@@ -171,7 +195,7 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 	if first == nil || !q.gate.takeToken(now) {
 		return false
 	}
-	slot := &Slot{gate: q.gate, queueUse: &q.use, class: c, lender: lender}
+	slot := &Slot{gate: q.gate, queueUse: &q.use, class: c, lender: lender, takenAt: now}
 	q.use.add(c, 1)
 	if lender != nil {
 		lender.lent = true
@@ -225,7 +249,7 @@ func (q *Queue[T]) takeBatch(first *Ticket[T], now mono.Time) []T {
 		for q.lines[c].Len() > 0 && len(batch) < limit {
 			t := q.first(c, now)
 			if q.limit(t) != limit {
-				break // suspects keep to their own kind, and drag no other job down
+				break // keys that failed recently are batched apart from the others
 			}
 			batch = append(batch, t.Job)
 			t.place.Remove()

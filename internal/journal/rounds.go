@@ -53,10 +53,12 @@ func (l *Ledger) Follow(ctx context.Context, every time.Duration, onEpoch func(e
 	})
 }
 
+var unavailable = &Round{err: store.ErrUnavailable}
+
 // Sync fetches what is new in the journal.
 func (l *Ledger) Sync() *Round {
 	if !l.store.Up(l.key) {
-		return &Round{err: store.ErrUnavailable}
+		return unavailable
 	}
 	return l.ask(nil, false)
 }

@@ -13,6 +13,9 @@ type Time int64
 // Never is later than any other Time.
 const Never Time = math.MaxInt64
 
+// Forever is the duration that never ends.
+const Forever time.Duration = math.MaxInt64
+
 // origin is what a new Clock reads. It leaves room for instants before the
 // process began, such as when another instance loaded a value.
 const origin = Time(100 * 365 * 24 * time.Hour)

@@ -86,7 +86,7 @@ type Entry struct {
 
 // Entry returns what a Read found.
 func (op *Op) Entry() Entry {
-	if op.Err != nil {
+	if op.Err != nil || op.granted() {
 		return Entry{}
 	}
 	return Entry{raw: op.Raw(), offset: op.node.offset.Load()}

@@ -87,6 +87,35 @@ func (s *Store) Take(key string, seen Entry) (Lease, Op) {
 		Op{kind: kindTake, key: key, args: []string{claim, head}}
 }
 
+// A Claim lets the reads of one call share a token. It is empty when zero.
+type Claim struct {
+	offset *offset
+	args   []string
+}
+
+// ReadOrLease is Read, and takes the lease of a key that is missing.
+func (s *Store) ReadOrLease(key string, c *Claim) Op {
+	if o := s.offsetOf(key); c.args == nil || o != c.offset {
+		*c = Claim{offset: o, args: []string{s.leasedHead(key, Untried)}}
+	}
+	return Op{kind: kindAcquire, key: key, args: c.args}
+}
+
+// LeaseOf returns the lease that a ReadOrLease was granted, or that it may yet be
+// since it had no answer. Otherwise it returns the zero Lease.
+func (s *Store) LeaseOf(op *Op) Lease {
+	if op.kind != kindAcquire || op.Err == nil && !op.granted() {
+		return Lease{}
+	}
+	return Lease{store: s, key: op.key, owner: op.args[0][:headLease]}
+}
+
+// granted reports whether the reply is the one that acquire.lua gives with a lease.
+func (op *Op) granted() bool { return op.kind == kindAcquire && op.Raw() == op.args[0][:headLease] }
+
+// Held reports whether l is not the zero Lease.
+func (l Lease) Held() bool { return l.store != nil }
+
 // Seize is Drop, but leaves a lease in the place of the entry.
 func (s *Store) Seize(key string) (Lease, Op) {
 	head := s.leasedHead(key, Setting)

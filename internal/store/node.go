@@ -108,7 +108,7 @@ func (n *node) depart() *trip {
 	count, bytes := 0, 0
 	for count < min(len(n.queue), maxTripOps) && bytes < maxTripBytes {
 		op := n.queue[count]
-		if op.kind == kindRead {
+		if op.kind.reads() {
 			bytes += n.readBytes
 		}
 		for _, arg := range op.args {

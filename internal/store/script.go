@@ -37,9 +37,13 @@ const (
 	kindScan
 	kindPublish
 	kindFetch // what a kindRead is sent as, if not as an MGET
+	kindAcquire
 	kindRead
 	kinds
 )
+
+// reads reports whether the replies to a kind hold entries.
+func (k kind) reads() bool { return k == kindAcquire || k == kindRead }
 
 // events are what the scripts of some kinds publish, for all their keys.
 var events = [kinds]Event{kindDrop: Dropped, kindStale: MarkedStale}
@@ -58,6 +62,7 @@ var scripts = [kinds]script{
 	kindClock:   loadScript("clock", false),
 	kindPublish: loadScript("publish", false),
 	kindFetch:   loadScript("fetch", true),
+	kindAcquire: loadScript("acquire", true),
 	kindRead:    {combines: true},
 }
 

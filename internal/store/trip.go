@@ -198,7 +198,7 @@ func (t *trip) unheard() error {
 // meanReadBytes returns the mean size of what the trip's last read command found.
 func (t *trip) meanReadBytes() (size int, ok bool) {
 	values := t.replies[len(t.replies)-1].Values
-	if t.ops[len(t.ops)-1].kind != kindRead || len(values) == 0 {
+	if !t.ops[len(t.ops)-1].kind.reads() || len(values) == 0 {
 		return 0, false
 	}
 	for _, value := range values {

@@ -33,6 +33,9 @@ func (g *Group) Go(f func()) {
 	}
 }
 
+// Add counts work that has no goroutine, or with -1, ends it.
+func (g *Group) Add(delta int64) { g.running.Add(delta) }
+
 func (g *Group) work(f func()) {
 	defer g.running.Add(-1)
 	f()

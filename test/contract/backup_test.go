@@ -140,6 +140,7 @@ func TestContractGetCachedLoadsNothingOnAMiss(t *testing.T) {
 		w.fails(w.getCached(b, hot).err, levee.ErrNotCached)
 		load <- nil
 		w.is(w.await(first), 1)
+		w.is(w.getCached(a, hot), 1)
 		w.is(w.getCached(b, hot), 1)
 		w.ok(a.Invalidate(w.Context(), hot))
 		w.fails(w.getCached(a, hot).err, levee.ErrNotCached)

@@ -205,6 +205,7 @@ func TestContractOneLostLeaseLeavesTheRestOfABatchStored(t *testing.T) {
 		loaded()
 		for _, id := range span(0, 10) {
 			if id != 4 {
+				w.is(w.getCached(a, id), 1)
 				w.is(w.getCached(b, id), 1)
 			}
 		}

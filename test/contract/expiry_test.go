@@ -79,6 +79,7 @@ func TestContractRedisExpiresAllButWhatIsKeptForever(t *testing.T) {
 			_, cache := w.one(exactly(time.Hour, c.opts))
 			start := time.Now()
 			w.get(cache, c.id)
+			fleettest.AwaitStored(w, cache, c.id)
 			left, _ := w.redis("PTTL", w.entryKey(cache, c.id)).Int64()
 			if short := c.want - time.Duration(left)*time.Millisecond; short < -time.Millisecond || short > time.Since(start)+grain || left == -2 {
 				w.Errorf("%s: Redis keeps the entry for %d ms, want %v", name, left, c.want)
@@ -284,6 +285,7 @@ func steadyTraffic(w *world, lasts time.Duration) (waits uint64, stall time.Dura
 	}})
 	_, err := caches[0].Get(w.Context(), hot)
 	w.ok(err)
+	fleettest.AwaitStored(w, caches[0], hot)
 	var readers sync.WaitGroup
 	for _, c := range caches {
 		readers.Go(func() {

@@ -182,6 +182,7 @@ func TestContractANestedReadSkipsTheLocalTier(t *testing.T) {
 		w.tapped(0).wire.Deaf.Store(true)
 		origin, inner, writer := w.pair(rowOptions{Local: trustForAnHour})
 		w.is(w.get(inner, hot), 1)
+		fleettest.AwaitStored(w, inner, hot)
 		w.ok(invalidate(w.Context(), writer, origin.Write(hot)))
 		w.is(w.get(inner, hot), 1)
 		w.is(w.get(cachesOf(w, 1, rowOptions{Load: inner.Get})[0], hot), 2)

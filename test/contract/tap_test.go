@@ -20,18 +20,19 @@ import (
 type command string
 
 const (
-	readCommand   command = "fetch"
-	takeCommand   command = "take"
-	renewCommand  command = "renew"
-	finishCommand command = "finish"
-	dropCommand   command = "drop"
-	clockCommand  command = "clock"
+	readCommand    command = "fetch"
+	takeCommand    command = "take"
+	renewCommand   command = "renew"
+	finishCommand  command = "finish"
+	dropCommand    command = "drop"
+	clockCommand   command = "clock"
+	acquireCommand command = "acquire"
 )
 
 // scriptCommands has the scripts by their SHA-1.
 var scriptCommands = sync.OnceValue(func() map[string]command {
 	commands := map[string]command{}
-	for _, name := range []command{readCommand, takeCommand, renewCommand, finishCommand, dropCommand, clockCommand} {
+	for _, name := range []command{readCommand, acquireCommand, takeCommand, renewCommand, finishCommand, dropCommand, clockCommand} {
 		sum := sha1.New()
 		for _, file := range []command{"common", name} {
 			source, err := os.ReadFile("../../internal/store/lua/" + string(file) + ".lua")
@@ -45,7 +46,11 @@ var scriptCommands = sync.OnceValue(func() map[string]command {
 	return commands
 })
 
+// matches takes a read that also asks for leases for a read.
 func (c command) matches(cmd conn.Command) bool {
+	if c == readCommand && acquireCommand.matches(cmd) {
+		return true
+	}
 	switch cmd.Args[0] {
 	case "EVALSHA":
 		return scriptCommands()[cmd.Args[1]] == c
@@ -138,6 +143,19 @@ func (t *tap) holdRequest(c command) halt {
 			h.wait(ctx)
 		}
 		return t.Conn.Do(ctx, cmds)
+	})
+	return h
+}
+
+// holdAndReject holds the next round trip that has the command, and then fails it.
+func (t *tap) holdAndReject(c command, err error) halt {
+	h, used := newHalt(), new(atomic.Bool)
+	t.inject(func(ctx context.Context, cmds []conn.Command) []conn.Reply {
+		if !slices.ContainsFunc(cmds, c.matches) || used.Swap(true) {
+			return t.Conn.Do(ctx, cmds)
+		}
+		h.wait(ctx)
+		return slices.Repeat([]conn.Reply{{Err: err}}, len(cmds))
 	})
 	return h
 }

@@ -135,6 +135,7 @@ func TestContractADamagedEntryIsAMissAndIsReplaced(t *testing.T) {
 	contract(t, onRedis, func(w *world) {
 		origin, caches := w.caches(3, rowOptions{})
 		w.getsAll(caches[0], span(0, 4))
+		fleettest.AwaitStored(w, caches[0], span(0, 4)...)
 		key := func(id int64) string { return w.entryKey(caches[0], id) }
 		stored, _ := w.redis("GET", key(0)).Text()
 		w.redis("SETRANGE", key(0), len(stored)-1, "#")

@@ -184,15 +184,22 @@ func TestContractASetThatArrivesLateCannotUndoALaterWrite(t *testing.T) {
 func TestContractALeaseWhoseReplyIsLostIsNeverRenewed(t *testing.T) {
 	contract(t, onRedis, func(w *world) {
 		tap := w.tapped(0)
-		origin, a, b := w.pair(rowOptions{LoadTimeout: time.Minute})
-		tap.loseReply(takeCommand)
-		early, load := w.holdLoad(origin, a, byGet)
-		origin.Write(hot)
-		w.is(w.await(byGet.begin(w.Context(), b)), 2) // while the first load still runs
-		equal(w, "renewals", tap.count(renewCommand), 0)
-		load <- nil
-		w.isEither(w.await(early), 1)
-		w.is(w.get(w.sibling(origin, 2, a), hot), 2)
+		for _, asking := range []command{acquireCommand, takeCommand} {
+			w.awaitRedis(w.client(0))
+			origin, a, b := w.pair(rowOptions{LoadTimeout: time.Minute, StaleIfError: time.Hour})
+			if asking == takeCommand { // only a missing key is leased with its read
+				w.ok(a.Set(w.Context(), hot, fleettest.RowOf(hot, 1)))
+				w.ok(a.MarkStale(w.Context(), hot))
+			}
+			tap.loseReply(asking)
+			early, load := w.holdLoad(origin, a, byGet)
+			origin.Write(hot)
+			w.is(w.await(byGet.begin(w.Context(), b)), 2) // while the first load still runs
+			equal(w, "renewals", tap.count(renewCommand), 0)
+			load <- nil
+			w.isEither(w.await(early), 1)
+			w.is(w.get(w.sibling(origin, 2, a), hot), 2)
+		}
 	})
 }
 

@@ -80,6 +80,7 @@ func TestContractALoadThatAWriteOvertakesIsNotCached(t *testing.T) {
 				w.isEither(w.await(early), p.version)
 				w.is(p.read(w.Context(), caches[0]), 2)
 				w.is(p.read(w.Context(), caches[1]), 2)
+				w.eventually("the load is counted as fenced", func() bool { return caches[0].Stats().FencedLoads > 0 })
 				equal(w, "FencedLoads", caches[0].Stats().FencedLoads, 1)
 			}
 		})

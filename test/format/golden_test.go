@@ -128,6 +128,7 @@ func TestANewEntryHasTheLayoutOnThePage(t *testing.T) {
 	testenv.Check(t, c.InvalidateTags(t.Context(), "any"))
 	_, err := c.Get(t.Context(), 42)
 	testenv.Check(t, err)
+	fleettest.AwaitStored(t, c, 42)
 	entry, meta := site.Do(t, "GET", "levee:a+b%3Ac:42"), strings.Fields(site.Do(t, "ZRANGE", "levee:a+b%3Ac#tags", "0", "0"))
 	head, slot := entry[:23], entry[23:]
 	loadedAt := number(slot[11:17])

@@ -238,7 +238,8 @@ func TestClearSweepsWhatRedisWouldKeepForEver(t *testing.T) {
 				opts.LoadMany = origin.LoadMany
 				c, entries := fleettest.Caches(fleet, 1, opts)[0], fleet.Options.Prefix+":row:"
 				_, err := c.GetMany(t.Context(), fleettest.SequenceIDs(0, 1200))
-				if testenv.Check(t, err); site.Do(t, "PTTL", entries+"1") != "-1" {
+				testenv.Check(t, err)
+				if fleettest.AwaitStored(t, c, 1); site.Do(t, "PTTL", entries+"1") != "-1" {
 					t.Fatal("the entry has an expiry")
 				}
 				writer, err := levee.NewInvalidator[int64](fleet.Client(), "row")

@@ -1,0 +1,166 @@
+package flight
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leveecache/levee/internal/cached"
+	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/journal"
+	"github.com/leveecache/levee/internal/loader"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
+)
+
+const (
+	// stampAge is how old the mirror of the tags may be when a load begins. With an
+	// older one the result could be invalid from the start, and the load wasted.
+	stampAge = 20 * time.Millisecond
+	// maxObservedCallers bounds levee.LoadInfo's Callers.
+	maxObservedCallers = 64
+)
+
+// A batch is flights that load together, in one slot.
+type batch struct {
+	table   *Table
+	flights []*flight
+	run     loader.Run
+	callers []*Caller
+	commit  store.Call
+	sentAt  mono.Time // of the commit
+
+	// These spare a batch of one its allocations.
+	oneKey   [1]*cached.Key
+	oneID    [1]string
+	oneLease [1]store.Lease
+	oneOp    [1]store.Op
+}
+
+// load takes flights that have a slot to the origin. Unless a lease came with a
+// read, it comes after the slot, so that a saturated instance holds none.
+func (t *Table) load(flights []*flight, slot *gate.Slot) {
+	var fx effects
+	flights = slices.DeleteFunc(flights, func(f *flight) bool { return !f.leaveQueue(&fx) })
+	t.apply(&fx)
+	flights = t.takeLeases(flights)
+
+	b := &batch{table: t}
+	b.run.Keys, b.run.IDs, b.run.Leases = b.oneKey[:0], b.oneID[:0], b.oneLease[:0]
+	b.run.Slot, b.run.Began = slot, t.clock.Now()
+	if b.flights = slices.DeleteFunc(flights, func(f *flight) bool { return !b.begin(f) }); len(b.flights) == 0 {
+		slot.Release()
+		return
+	}
+	t.Loader.Run(&b.run, b) // which goes on to b.Loaded
+}
+
+// leaveQueue reports whether a flight that has got a slot still has a use for it.
+func (f *flight) leaveQueue(fx *effects) bool {
+	f.shard.Lock()
+	defer f.shard.Unlock()
+	switch l := f.load; {
+	case f.waiters.Len() == 0 && !f.refresh:
+		f.enter(done, fx)
+	case f.table.Loader.Breaker.Open() && !l.probe, // to ask it again
+		l.lease.Held() && f.writtenSinceStart(): // which has revoked the lease
+		f.enter(reading, fx)
+	default:
+		f.enter(leasing, fx)
+	}
+	return f.state == leasing
+}
+
+// takeLeases asks for the leases that the flights lack, and returns those that may
+// load. The rest go back to see what has changed.
+func (t *Table) takeLeases(flights []*flight) []*flight {
+	type request struct {
+		*flight
+		lease store.Lease
+	}
+	var (
+		asking []request
+		ops    []store.Op
+	)
+	crowded := int(t.inSlots.Load()) >= t.MaxLoads/2
+	for _, f := range flights {
+		f.shard.Lock()
+		synced := f.load.tagsSync
+		if !f.load.lease.Held() && t.asksForLease(f, crowded) {
+			lease, take := t.Store.Take(f.key.ID, f.load.seen)
+			asking, ops = append(asking, request{f, lease}), append(ops, take)
+		}
+		f.shard.Unlock()
+		_ = synced.Wait(t.Store.Deadline()) // an old stamp only makes the value a miss
+	}
+	if len(ops) == 0 {
+		return flights
+	}
+	t.inSlots.Add(1)
+	synced, deadline := t.syncTags(t.clock.Now()), t.Store.Deadline()
+	_ = t.Store.Do(deadline, ops) // each has its own result
+	_ = synced.Wait(deadline)
+	t.inSlots.Add(-1)
+
+	var fx effects
+	lost := map[*flight]bool{}
+	for i, r := range asking {
+		r.shard.Lock()
+		switch result := ops[i].Result(); {
+		case result == store.Done && r.state == leasing:
+			r.load.lease = r.lease
+		case result != store.Lost:
+			// If it was not heard, it may yet be granted, even after a write that
+			// this load will miss. So nothing is ever stored under it.
+			fx.sends = append(fx.sends, r.lease.Release(store.Untried))
+		case !r.load.impatient:
+			r.enter(reading, &fx)
+			lost[r.flight] = true
+		}
+		r.shard.Unlock()
+	}
+	t.apply(&fx)
+	return slices.DeleteFunc(flights, func(f *flight) bool { return lost[f] })
+}
+
+// syncTags returns nil if the mirror of the tags is recent enough for a load.
+func (t *Table) syncTags(now mono.Time) *journal.Round {
+	if now.Sub(t.Tags.View().VerifiedAt) < stampAge {
+		return nil
+	}
+	return t.Tags.Sync()
+}
+
+// begin adds a flight to the batch, unless it has ended. From here on a write
+// makes its result old.
+func (b *batch) begin(f *flight) bool {
+	f.shard.Lock()
+	defer f.shard.Unlock()
+	if f.enter(loading, nil); f.state == done {
+		return false
+	}
+	l, run := f.load, &b.run
+	l.began, l.tags = run.Began, b.table.Tags.View()
+	run.Keys, run.IDs = append(run.Keys, f.key), append(run.IDs, f.key.ID)
+	if l.lease.Held() {
+		run.Leases = append(run.Leases, l.lease)
+	}
+	if f.waiters.Len() == 0 {
+		run.Refreshes++
+	}
+	if b.table.Loader.Observe != nil {
+		b.noteCallers(f)
+	}
+	return true
+}
+
+// noteCallers adds the contexts of a flight's callers to the batch, once each.
+func (b *batch) noteCallers(f *flight) {
+	for w := range f.waiters.All() {
+		if len(b.callers) == maxObservedCallers {
+			return
+		}
+		if !slices.Contains(b.callers, w.caller) {
+			b.callers, b.run.Callers = append(b.callers, w.caller), append(b.run.Callers, w.caller.ctx)
+		}
+	}
+}

@@ -1,0 +1,147 @@
+// Package flight answers the reads that the local tier cannot. A flight is the
+// work done for all who wait for one key: it reads Redis and, if that is not
+// enough, takes the key's lease, loads it and commits the result.
+//
+// A flight has no goroutine. Replies, timers and the gate move it from state to
+// state (flight.go), under the lock of its shard. What a caller may be answered
+// with is decided in decide.go.
+package flight
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveecache/levee/internal/bloommirror"
+	"github.com/leveecache/levee/internal/cached"
+	"github.com/leveecache/levee/internal/codec"
+	"github.com/leveecache/levee/internal/gate"
+	"github.com/leveecache/levee/internal/journal"
+	"github.com/leveecache/levee/internal/loader"
+	"github.com/leveecache/levee/internal/meter"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/writes"
+)
+
+// Values is the part of a cache that knows its types.
+type Values interface {
+	NewEntry(key *cached.Key) *cached.Entry
+	CopyEntry(e *cached.Entry) *cached.Entry
+	// Encode returns the stored form of e's value, and its TTL. With
+	// codec.ErrTooLarge it leaves in e what decoding would have.
+	Encode(e *cached.Entry) (codec.Payload, time.Duration, error)
+	// Decode gives e the value in p, unless e is absent, and its tags and weight.
+	Decode(e *cached.Entry, p codec.Payload) error
+	Shape() uint64
+}
+
+// Local is a local tier with keys of any type.
+type Local interface {
+	Find(id string) *cached.Entry
+	Put(e *cached.Entry)
+	Remove(id string)
+	Clear()
+	Size() (entries int, bytes int64)
+}
+
+// Config is a cache's parts, and its options with their defaults filled in.
+type Config struct {
+	*writes.Namespace
+	Values Values
+	Local  Local               // nil if it is off
+	Bloom  *bloommirror.Mirror // nil if there is none
+	Loader *loader.Loader
+	Gate   *gate.Gate
+	// Overload sheds every load while it is set.
+	Overload *atomic.Bool
+
+	Policy                                        cached.Policy
+	Inline                                        bool // OnExpiry is RefreshInline
+	Jitter                                        float64
+	MaxLoads, MaxBatch                            int
+	TTL, MaxWait, SoftTimeout, MaxAge, ReplicaLag time.Duration
+}
+
+// A Table has the flights of one cache.
+type Table struct {
+	Config
+	clock   mono.Clock
+	meters  *meter.Cache
+	queue   *gate.Queue[*flight]
+	written *journal.Ledger // of keys; nil without ReplicaLag
+	// endless says that Redis may hold entries that it will never expire.
+	endless atomic.Bool
+	leaseStats
+
+	seed   maphash.Seed
+	shards [64]shard
+
+	callers cached.Pool[Caller]
+	flights cached.Pool[flight]
+	reads   cached.Pool[read]
+}
+
+// A shard guards the flights and waiters of some keys, and changes to their
+// entries in the local tier.
+//
+// A key can have two flights: one that reads Redis and one that loads. So a
+// reader who finds a value that is still good never waits behind its refresh.
+type shard struct {
+	sync.Mutex
+	reads, loads map[string]*flight
+	// fallbacks are the waiters that hold an old value. A write has to reach them
+	// all, also those whose flight an earlier write has taken out of the maps.
+	fallbacks map[string]map[*waiter]struct{}
+	// ticks orders arrivals, writes and the starts of reads and loads. A clock
+	// could not, since it can read the same twice.
+	ticks   tick
+	written tick     // of the latest write to any of its keys
+	_       [16]byte // fills the cache line
+}
+
+// A tick is a moment in the order of a shard's events.
+type tick uint64
+
+func (s *shard) tick() tick {
+	s.ticks++
+	return s.ticks
+}
+
+// New returns a Table, and makes it the reader of its Namespace.
+func New(cfg Config) *Table {
+	t := &Table{Config: cfg, clock: cfg.Store.Clock, meters: cfg.Loader.Meters, seed: maphash.MakeSeed()}
+	t.endless.Store(t.TTL == mono.Forever || t.Policy.KeepFor() == mono.Forever)
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.reads, s.loads, s.fallbacks = map[string]*flight{}, map[string]*flight{}, map[string]map[*waiter]struct{}{}
+	}
+	t.queue = gate.NewQueue(t.Gate, gate.QueueConfig[*flight]{Slots: t.MaxLoads, MaxBatch: t.MaxBatch, Run: t.load, Shed: t.shed})
+	t.missScore.Store(missWeight)
+	t.followJournals()
+	t.SetReader(t)
+	return t
+}
+
+func (t *Table) shardOf(id string) *shard {
+	return &t.shards[maphash.String(t.seed, id)%uint64(len(t.shards))]
+}
+
+// Close implements [writes.Reader].
+func (t *Table) Close() {
+	t.Tags.Doubt() // no more local hits
+	var fx effects
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.Lock()
+		for _, flights := range [...]map[string]*flight{s.reads, s.loads} {
+			for _, f := range flights {
+				f.abort(&fx)
+			}
+		}
+		s.Unlock()
+	}
+	if t.apply(&fx); t.Local != nil {
+		t.Local.Clear()
+	}
+}

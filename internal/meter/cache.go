@@ -1,0 +1,20 @@
+package meter
+
+import "sync/atomic"
+
+// Cache is all that is counted of one cache. What every read adds to is striped.
+// levee.Stats says what the counts mean.
+type Cache struct {
+	LocalHits, LocalMisses, RedisHits, BloomRejections, StaleAnswers, Joined Counter
+
+	// LateLocalHits were answered from the local tier after joining a flight.
+	LateLocalHits                                         atomic.Uint64
+	Misses, NotCached, Errors, Shed, InvalidKeys          atomic.Uint64
+	Loads, LoadErrors, KeysLoaded, MergedLoads, Refreshes atomic.Uint64
+	Fenced, Refused, LeaseWaits                           atomic.Uint64
+	Oversize, Unencodable, Undecodable, Unannounced       atomic.Uint64
+
+	WaitTimes, LoadTimes Histogram
+	Hot                  Hot
+	Big                  Big
+}

@@ -1,0 +1,115 @@
+package writes
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/leveecache/levee/internal/store"
+)
+
+// A Fleet is the way by which a write reaches other instances.
+type Fleet interface {
+	// Shared reports whether there can be other instances.
+	Shared() bool
+	// Degraded reports whether some writes cannot be confirmed at present.
+	Degraded() bool
+
+	// up reports whether a write of a Redis key is worth trying.
+	up(key string) bool
+	// sendKeys applies op to entries. It returns the ids for which that is in doubt.
+	sendKeys(n *Namespace, ids []string, op func(id string) store.Op) (failed []string, err error)
+	// These also apply the write to the Namespace's mirror, if they succeed.
+	sendTags(n *Namespace, names []string) error
+	sendClear(n *Namespace, dropKeyJournal bool) error
+}
+
+// Memory is the Fleet of an instance that has no Redis.
+type Memory struct {
+	// Outage makes every write fail, as if there were a Redis and it were down.
+	Outage *atomic.Bool
+}
+
+// Shared implements [Fleet].
+func (Memory) Shared() bool { return false }
+
+// Degraded implements [Fleet].
+func (m Memory) Degraded() bool { return m.Outage.Load() }
+
+func (m Memory) up(string) bool { return !m.Degraded() }
+
+func (m Memory) sendKeys(_ *Namespace, ids []string, _ func(string) store.Op) ([]string, error) {
+	if m.Degraded() {
+		return slices.Clone(ids), store.ErrUnavailable
+	}
+	return nil, nil
+}
+
+func (m Memory) sendTags(n *Namespace, names []string) error {
+	if m.Degraded() {
+		return store.ErrUnavailable
+	}
+	n.Tags.Note(names...)
+	return nil
+}
+
+func (m Memory) sendClear(n *Namespace, _ bool) error {
+	if m.Degraded() {
+		return store.ErrUnavailable
+	}
+	n.Tags.NoteAll()
+	return nil
+}
+
+// Redis is the Fleet of the instances that share a Redis.
+type Redis struct{ Store *store.Store }
+
+// Shared implements [Fleet].
+func (Redis) Shared() bool { return true }
+
+// Degraded implements [Fleet].
+func (r Redis) Degraded() bool { return !r.Store.Healthy() }
+
+func (r Redis) up(key string) bool { return r.Store.Up(key) }
+
+// sendKeys also announces the keys. Every write does, because it cannot know
+// whether some instance keeps a Bloom filter or reads from a replica.
+func (r Redis) sendKeys(n *Namespace, ids []string, op func(id string) store.Op) (failed []string, err error) {
+	texts, ops := make([]string, len(ids)), make([]store.Op, 1+len(ids))
+	for i, id := range ids {
+		texts[i], ops[1+i] = n.KeyText(id), op(id)
+	}
+	ops[0] = store.Announce(n.Names.Keys, texts)
+
+	// Whoever finds an entry gone must find its key announced. With several shards
+	// that takes two round trips, which are spent only if the journal exists.
+	redis, journaled, deadline := r.Store, n.journaled.Load(), r.Store.Deadline()
+	sharded := redis.Layout() != store.Single
+	if sharded && journaled && redis.Up(n.Names.Keys) {
+		err = redis.Do(deadline, ops[:1])
+		err = cmp.Or(redis.Do(deadline, ops[1:]), err)
+		n.journaled.Store(ops[0].Err != nil || ops[0].Raw() != "")
+	} else if err = redis.Do(deadline, ops); sharded && !journaled && ops[0].Raw() != "" {
+		n.journaled.Store(true)
+		return r.sendKeys(n, ids, op)
+	}
+	for i, id := range ids {
+		if ops[0].Err != nil || ops[1+i].Err != nil {
+			failed = append(failed, id)
+		}
+	}
+	return failed, err
+}
+
+func (r Redis) sendTags(n *Namespace, names []string) error {
+	return n.Tags.Write(names).Wait(r.Store.Deadline())
+}
+
+func (r Redis) sendClear(n *Namespace, dropKeyJournal bool) error {
+	if dropKeyJournal {
+		if _, err := r.Store.DoOne(store.Drop(n.Names.Keys)); err != nil {
+			return err
+		}
+	}
+	return n.Tags.Reset().Wait(r.Store.Deadline())
+}
