@@ -10,12 +10,18 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/leveecache/levee/internal/testenv"
 )
+
+func TestMain(m *testing.M) {
+	relayIfAsked()
+	m.Run()
+}
 
 func tinyRun(t *testing.T, args ...string) (result report) {
 	t.Helper()
@@ -81,7 +87,7 @@ func TestAWrongAnswerFailsTheRow(t *testing.T) {
 			return scratch, nil
 		}}, nil
 	}}
-	for _, r := range append(b.localRows(), b.redisRows()...) {
+	for _, r := range slices.Concat(b.localRows(), b.redisRows(), b.missRows()) {
 		r.subjects = []subject{careless}
 		if _, err := b.measure(t.Context(), r); !errors.Is(err, errWrong) {
 			t.Errorf("%s: got %v", r.name, err)

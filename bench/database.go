@@ -33,7 +33,8 @@ func (p *Product) columns() []any {
 // first needs it, and its connections stay open for all subjects.
 type database struct {
 	server   *testenv.Postgres
-	pools    []*pgxpool.Pool
+	relay    *relay
+	pools    []*pgxpool.Pool // those that go through the relay come last
 	products int
 }
 
@@ -78,8 +79,15 @@ func (d *database) start(ctx context.Context) (err error) {
 	if d.server, err = testenv.StartPostgres(); err != nil {
 		return err
 	}
-	for range fleetSize {
-		config, err := pgxpool.ParseConfig(d.server.DSN())
+	if d.relay, err = startRelay(d.server.Addr()); err != nil {
+		return err
+	}
+	for i := range 2 * fleetSize {
+		dsn := d.server.DSN()
+		if i >= fleetSize {
+			dsn = strings.Replace(dsn, d.server.Addr(), d.relay.addr, 1)
+		}
+		config, err := pgxpool.ParseConfig(dsn)
 		if err != nil {
 			return err
 		}
@@ -109,13 +117,16 @@ func (d *database) close() {
 	for _, pool := range d.pools {
 		pool.Close()
 	}
-	if d.server != nil {
+	if d.relay.close(); d.server != nil {
 		d.server.Close()
 	}
 	*d = database{}
 }
 
-func (d *database) origin(instance int) *origin {
+func (d *database) origin(instance int, far bool) *origin {
+	if far {
+		instance += fleetSize
+	}
 	pool := d.pools[instance]
 	return &origin{
 		one: func(ctx context.Context, id int64) (p Product, err error) {

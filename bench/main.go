@@ -3,8 +3,8 @@
 // input instead.
 //
 // Figures are medians over the rounds, ± half their range. Speeds drift between
-// runs, so compare only within one. "+ap" is go-redis with AutoPipeline. CPU
-// time is that of this process and of Redis together, without PostgreSQL's.
+// runs, so compare only within one. "+ap" is go-redis with AutoPipeline. A
+// row whose name ends in /far has Redis 1 ms away.
 //
 // The exit status is 1 if a subject gave a wrong answer or an error, and does
 // not depend on the targets.
@@ -41,10 +41,13 @@ type config struct {
 type bench struct {
 	config
 	redis    *testenv.Redis
+	relay    *relay // to Redis, once a row has needed it
+	far      bool   // the present row uses it
 	database database
 }
 
 func main() {
+	relayIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)
 	stop()
@@ -98,6 +101,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 		return err
 	}
 	defer b.redis.Close()
+	defer func() { b.relay.close() }()
 	version, err := b.redis.Info("server", "redis_version")
 	if err != nil {
 		return err
@@ -138,7 +142,8 @@ func (b *bench) rows() (picked []row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	all := slices.Concat(b.localRows(), b.redisRows(), b.fleetRows(), b.coldStartRows(workloads), []row{b.memoryRow()}, b.protectionRows())
+	all := slices.Concat(nearAndFar(slices.Concat(b.localRows(), b.redisRows(), b.missRows(), b.fleetRows(), b.coldStartRows(workloads))),
+		[]row{b.memoryRow()}, b.protectionRows())
 	var names []string
 	if b.wide {
 		all = []row{b.besideBigRow()}

@@ -74,12 +74,12 @@ func repeat(ctx context.Context, workers int, d time.Duration, callOf func(worke
 
 // usage is what some work cost.
 type usage struct {
-	elapsed, cpu time.Duration
-	cpuKnown     bool
-	allocations  uint64
+	elapsed, own, redis time.Duration
+	cpuKnown            bool
+	allocations         uint64
 }
 
-// meter runs work, and adds up the processor time of this process and of Redis.
+// meter runs work, and takes the processor time of this process and of Redis.
 func meter(server *testenv.Redis, work func() error) (u usage, err error) {
 	runtime.GC()
 	redisBefore, err := redisCPU(server)
@@ -97,7 +97,7 @@ func meter(server *testenv.Redis, work func() error) (u usage, err error) {
 	ownAfter, known := ownCPU()
 	runtime.ReadMemStats(&after)
 	redisAfter, err := redisCPU(server)
-	return usage{elapsed, ownAfter - ownBefore + redisAfter - redisBefore, known, after.Mallocs - before.Mallocs}, err
+	return usage{elapsed, ownAfter - ownBefore, redisAfter - redisBefore, known, after.Mallocs - before.Mallocs}, err
 }
 
 // per spreads the cost over n operations.
@@ -106,10 +106,11 @@ func (u usage) per(n int) sample {
 	s := sample{
 		perSecond:   ops / u.elapsed.Seconds(),
 		nanosPerOp:  float64(u.elapsed) / ops,
+		redisPerOp:  float64(u.redis) / ops,
 		allocations: math.Round(float64(u.allocations)/ops*100) / 100,
 	}
 	if u.cpuKnown {
-		s[cpuPerOp] = float64(u.cpu) / ops
+		s[ownPerOp] = float64(u.own) / ops
 	}
 	return s
 }

@@ -15,7 +15,8 @@ type metric struct {
 var (
 	perSecond   = metric{"ops/s", true}
 	nanosPerOp  = metric{"ns/op", false}
-	cpuPerOp    = metric{"CPU ns/op", false}
+	ownPerOp    = metric{"program CPU ns/op", false}
+	redisPerOp  = metric{"Redis CPU ns/op", false}
 	allocations = metric{"allocs/op", false}
 	p50         = metric{"p50 µs", false}
 	p99         = metric{"p99 µs", false}
@@ -36,7 +37,9 @@ type row struct {
 	subjects    []subject
 	// metrics are the columns. The first is the one that subjects are compared by.
 	metrics []metric
-	targets []target
+	// targets hold on loopback, and farTargets with Redis farDelay away.
+	targets, farTargets []target
+	far                 bool
 	// once marks a row that counts rather than times, so one round is enough.
 	once bool
 	// run is called with an empty Redis.
@@ -55,6 +58,7 @@ type target struct {
 }
 
 func peers(s subject) bool           { return s.role == rolePeer }
+func leaselessPeers(s subject) bool  { return peers(s) && s.name != rueidisAside.name }
 func pipeliningPeers(s subject) bool { return peers(s) && s.pipelines }
 
 func oneOf(subjects ...subject) func(subject) bool {
@@ -66,6 +70,12 @@ func oneOf(subjects ...subject) func(subject) bool {
 // measure runs the row's subjects in turn, round after round. Each round starts
 // with the next subject, so that drift and position favour none.
 func (b *bench) measure(ctx context.Context, r row) (rowReport, error) {
+	if b.far = r.far; r.far && b.relay == nil {
+		var err error
+		if b.relay, err = startRelay(b.redis.Addr()); err != nil {
+			return rowReport{}, err
+		}
+	}
 	rounds := b.rounds
 	if r.once {
 		rounds = 1
@@ -85,6 +95,14 @@ func (b *bench) measure(ctx context.Context, r row) (rowReport, error) {
 		}
 	}
 	return summarize(r, samples), ctx.Err()
+}
+
+// addr is where the subjects of the present row find Redis.
+func (b *bench) addr() string {
+	if b.far {
+		return b.relay.addr
+	}
+	return b.redis.Addr()
 }
 
 func (b *bench) flush() error {

@@ -73,12 +73,16 @@ func (b *bench) coldStartRows(workloads []workload) (rows []row) {
 	for _, w := range workloads {
 		rows = append(rows, row{
 			name: "cold-start/" + w.name,
-			title: fmt.Sprintf("%d requests for %d rows of PostgreSQL, 4 empty instances × %d callers; levee has LoadMany",
+			title: fmt.Sprintf("%d requests for %d rows of PostgreSQL, as far away as Redis; 4 empty instances × %d callers; levee has LoadMany",
 				len(w.requests), len(w.keys), callersPerInstance),
-			subjects: everyone(), metrics: []metric{perSecond, queries, cpuPerOp, p99},
+			subjects: everyone(), metrics: []metric{perSecond, queries, ownPerOp, redisPerOp, p99},
 			targets: []target{
 				{text: "2× the best peer", metric: perSecond, bound: 2, against: peers},
 				{text: "a fifth of the queries of any peer", metric: queries, bound: 0.2, against: peers},
+			},
+			farTargets: []target{
+				{text: "2× the best peer", metric: perSecond, bound: 2, against: peers},
+				{text: "a tenth of the queries of any peer", metric: queries, bound: 0.1, against: peers},
 			},
 			run: func(ctx context.Context, s subject) (sample, error) { return b.coldStart(ctx, s, w) },
 		})
@@ -92,7 +96,7 @@ func (b *bench) coldStart(ctx context.Context, s subject, w workload) (sample, e
 	}
 	setups := make([]setup, fleetSize)
 	for i := range setups {
-		setups[i] = setup{addr: b.redis.Addr(), origin: b.database.origin(i)}
+		setups[i] = setup{addr: b.addr(), origin: b.database.origin(i, b.far)}
 	}
 	f, err := s.openFleet(setups...)
 	if err != nil {

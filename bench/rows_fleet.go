@@ -50,7 +50,7 @@ func (b *bench) stampedes(ctx context.Context, s subject) (sample, error) {
 		took.CompareAndSwap(0, int64(time.Since(start)))
 		return productOf(id), nil
 	}}
-	f, err := s.openFleet(slices.Repeat([]setup{{addr: b.redis.Addr(), origin: o}}, fleetSize)...)
+	f, err := s.openFleet(slices.Repeat([]setup{{addr: b.addr(), origin: o}}, fleetSize)...)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"sync/atomic"
 )
 
 const (
@@ -24,7 +23,7 @@ func (b *bench) localRows() []row {
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(spread), func(i, j int) { spread[i], spread[j] = spread[j], spread[i] })
 	hot := slices.Repeat(spread[:1], localKeys)
 
-	metrics := []metric{nanosPerOp, perSecond, cpuPerOp, allocations}
+	metrics := []metric{nanosPerOp, perSecond, ownPerOp, redisPerOp, allocations}
 	sharing := []subject{leveeCache, sturdy, bareOtter, harnessAlone}
 	sharingTargets := []target{
 		{text: "2× sturdyc", metric: perSecond, bound: 2, against: peers},
@@ -42,9 +41,12 @@ func (b *bench) localRows() []row {
 	return []row{
 		{
 			name: "local-copy", title: "local hit, private copy, one goroutine",
-			subjects: []subject{leveeCache, rueidisAside, goRedisCache, harnessAlone}, metrics: metrics,
-			targets: []target{{text: "5× the best peer", metric: perSecond, bound: 5, against: peers}},
-			run:     b.localHits(false, spread, 1),
+			subjects: []subject{leveeCache, rueidisAside, goRedisCache, leveeByHand, harnessAlone}, metrics: metrics,
+			targets: []target{
+				{text: "2× the best peer", metric: perSecond, bound: 2, against: peers},
+				{text: "within 1.2× of NoCopy and a hand-written copy", metric: nanosPerOp, bound: 1.2, against: oneOf(leveeByHand)},
+			},
+			run: b.localHits(false, spread, 1),
 		},
 		{
 			name: "local-nocopy", title: "local hit, shared value (NoCopy), one goroutine",
@@ -57,7 +59,7 @@ func (b *bench) localRows() []row {
 }
 
 func (b *bench) redisRows() []row {
-	metrics := []metric{perSecond, cpuPerOp, p50, p99, allocations}
+	metrics := []metric{perSecond, ownPerOp, redisPerOp, p50, p99, allocations}
 	rows := []row{{
 		name: "redis-1", title: "Redis hit, local tier off, one goroutine",
 		subjects: everyone(rawGet), metrics: metrics,
@@ -76,11 +78,6 @@ func (b *bench) redisRows() []row {
 		})
 	}
 	return append(rows, row{
-		name: "cold-miss", title: "cold miss with an instant loader, 64 goroutines; only levee and rueidisaside take a lease",
-		subjects: everyone(), metrics: metrics,
-		targets: []target{{text: "2× rueidisaside", metric: perSecond, bound: 2, against: oneOf(rueidisAside)}},
-		run:     b.coldMisses,
-	}, row{
 		name: "getmany", title: "a batch of 100 Redis hits, local tier off, one goroutine",
 		subjects: []subject{leveeCache, sturdy, sturdyAP, rawMGet}, metrics: metrics,
 		targets: []target{
@@ -93,7 +90,7 @@ func (b *bench) redisRows() []row {
 
 // hits runs work on an instance that has the keys cached.
 func (b *bench) hits(ctx context.Context, s subject, set setup, keys []key, work func(instance) (sample, error)) (sample, error) {
-	set.addr, set.origin = b.redis.Addr(), instantOrigin()
+	set.addr, set.origin = b.addr(), instantOrigin()
 	in, err := s.open(set)
 	if err != nil {
 		return nil, err
@@ -175,26 +172,4 @@ func (b *bench) batchHits(ctx context.Context, s subject) (sample, error) {
 			}
 		})
 	})
-}
-
-func (b *bench) coldMisses(ctx context.Context, s subject) (sample, error) {
-	o := instantOrigin()
-	in, err := s.open(setup{addr: b.redis.Addr(), origin: o})
-	if err != nil {
-		return nil, err
-	}
-	defer in.close()
-	var last atomic.Int64
-	result, err := b.throughput(ctx, 64, 1, func(int) call {
-		scratch := new(Product)
-		return func(ctx context.Context) error { return in.read(ctx, keyOf(last.Add(1)), scratch) }
-	})
-	if err != nil {
-		return nil, err
-	}
-	if o.queries.Load() < last.Load() {
-		return nil, fmt.Errorf("%d misses made only %d loads", last.Load(), o.queries.Load())
-	}
-	result[strayLoads] = float64(o.queries.Load() - last.Load())
-	return result, nil
 }

@@ -53,7 +53,7 @@ func (b *bench) invalidations(ctx context.Context, s subject) (sample, error) {
 		s.open = pingers()
 	}
 	o := newUpdatingOrigin(func(int64) {})
-	f, err := s.openFleet(slices.Repeat([]setup{{addr: b.redis.Addr(), origin: &o.origin}}, 2)...)
+	f, err := s.openFleet(slices.Repeat([]setup{{addr: b.addr(), origin: &o.origin}}, 2)...)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (in instance) awaitUpdate(ctx context.Context, k key) (time.Time, error) {
 }
 
 func (b *bench) roundTrips(ctx context.Context) (sample, error) {
-	rdb, hangUp, err := pooled.dial(b.redis.Addr())
+	rdb, hangUp, err := pooled.dial(b.addr())
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (b *bench) staleRaces(ctx context.Context, s subject) (sample, error) {
 			writeErr = errors.Join(writeErr, f[1].invalidate(ctx, keyOf(id)))
 		}
 	})
-	f, err := s.openFleet(slices.Repeat([]setup{{addr: b.redis.Addr(), origin: &o.origin}}, 3)...)
+	f, err := s.openFleet(slices.Repeat([]setup{{addr: b.addr(), origin: &o.origin}}, 3)...)
 	if err != nil {
 		return nil, err
 	}

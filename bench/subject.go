@@ -122,6 +122,7 @@ var (
 	sturdy         = subject{"sturdyc", rolePeer, false, pooled.sturdyc}
 	sturdyAP       = subject{"sturdyc +ap", rolePeer, true, autoPipelined.sturdyc}
 
+	leveeByHand  = subject{"levee NoCopy, copied by hand", roleReference, true, openLeveeByHand}
 	bareOtter    = subject{"otter with expiry", roleReference, false, openOtter}
 	harnessAlone = subject{"the harness alone", roleReference, false, openNothing}
 	rawGet       = subject{"raw GET", roleReference, false, pooled.raw}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
+	"maps"
+	"slices"
 
 	"github.com/leveecache/levee"
 )
@@ -94,6 +96,23 @@ func leveeOfPointers(client *levee.Client, s setup) (instance, error) {
 	return instance{
 		get: func(ctx context.Context, k key, _ *Product) (*Product, error) { return cache.Get(ctx, k.id) },
 	}, err
+}
+
+// openLeveeByHand is the least that a private copy can cost.
+func openLeveeByHand(s setup) (instance, error) {
+	s.shared = true
+	in, err := openLevee(s)
+	get := in.get
+	in.get = func(ctx context.Context, k key, scratch *Product) (*Product, error) {
+		p, err := get(ctx, k, nil)
+		if err != nil {
+			return nil, err
+		}
+		*scratch = *p
+		scratch.Tags, scratch.Related, scratch.Attributes = slices.Clone(p.Tags), slices.Clone(p.Related), maps.Clone(p.Attributes)
+		return scratch, nil
+	}
+	return in, err
 }
 
 // keyStream yields the keys numbered from up to, but not including, to.
