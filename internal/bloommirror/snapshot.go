@@ -133,5 +133,5 @@ func (m *Mirror) deleteChunks(s *snapshot) {
 	for i := range ops {
 		ops[i] = store.Drop(m.Names.BloomChunk(s.Build, i))
 	}
-	_ = m.Store.Do(m.Store.Deadline(), ops) // they expire in any case
+	_ = m.Store.Do(ops) // they expire in any case
 }

@@ -39,6 +39,8 @@ type peer struct {
 	addr string // the client's, which need not be the one that is dialed
 	// waitingSince is when the oldest unanswered request was sent, or zero.
 	waitingSince atomic.Int64
+	// answered is when the request that was answered last had been sent.
+	answered atomic.Int64
 	// certifiesIP says that the certificate lacks the host name of the URL.
 	certifiesIP atomic.Bool
 }

@@ -150,6 +150,24 @@ func TestOneSwallowedConnectionStandsForAllThatAreIdle(t *testing.T) {
 	testenv.Check(t, writeWithin(time.Minute, c))
 }
 
+func TestACommandOnADeadConnectionFailsOnceALaterOneIsAnswered(t *testing.T) {
+	p := testenv.NewProxy(t, testenv.NewRedis(t, testenv.RedisOptions{}).Addr())
+	c := openURL(t, p.URL()+"?write_timeout=1h", conn.Options{Timeout: 50 * time.Millisecond})
+	testenv.Check(t, writeWithin(time.Minute, c))
+	p.Blackhole()
+	p.Heal()
+	results := make(chan error, 1000)
+	for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(20 * time.Millisecond) {
+		go func() { results <- write(t.Context(), c, "k") }()
+		for range len(results) {
+			if <-results != nil {
+				return
+			}
+		}
+	}
+	t.Error("the command still waits")
+}
+
 func TestCloseWaitsForNoFrozenServer(t *testing.T) {
 	r := testenv.NewRedis(t, testenv.RedisOptions{TLS: true})
 	cluster := testenv.NewCluster(t, testenv.ClusterOptions{})

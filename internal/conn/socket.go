@@ -18,6 +18,10 @@ const (
 	// trustedFor is how long after a reply a socket is used again without asking the
 	// kernel whether it is still open, which costs a lone read several percent.
 	trustedFor = time.Millisecond
+	// timePerByte allows for a request that the kernel is still sending, at 8 Mbit/s.
+	timePerByte = time.Microsecond
+	// lastLook is enough to read what has arrived.
+	lastLook = time.Millisecond
 )
 
 var errRetired = errors.New("the connection to Redis is not to be used again")
@@ -31,11 +35,30 @@ type socket struct {
 	dialed  string
 	retired atomic.Bool
 	heardAt atomic.Int64
+
+	// patience is how long one read may wait, or zero for ever. go-redis sets a
+	// deadline for a whole reply, which would cut off a large one on a slow link.
+	patience atomic.Int64
+	// sentAt is when the request that has no answer yet was written, or zero, and
+	// sent is its length.
+	sentAt, sent atomic.Int64
+}
+
+// SetReadDeadline gives each read that follows as long as t is from now.
+func (s *socket) SetReadDeadline(t time.Time) error {
+	if t.IsZero() {
+		s.patience.Store(0)
+		return s.Conn.SetReadDeadline(t)
+	}
+	s.patience.Store(int64(max(time.Until(t), time.Millisecond)))
+	return nil
 }
 
 func (s *socket) Write(p []byte) (int, error) {
-	if s.peer.waitingSince.Load() == 0 {
-		s.peer.waitingSince.Store(int64(s.dialer.clock.Now()))
+	now := int64(s.dialer.clock.Now())
+	s.sentAt.Store(now)
+	if s.sent.Add(int64(len(p))); s.peer.waitingSince.Load() == 0 {
+		s.peer.waitingSince.Store(now)
 	}
 	n, err := s.Conn.Write(p)
 	if err == nil {
@@ -43,7 +66,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	}
 	// In TLS 1.3 a server rejects a client's certificate after the handshake has
 	// returned, and may hang up before the first write.
-	if s.Conn != s.raw && s.SetReadDeadline(time.Now().Add(alertWait)) == nil {
+	if s.Conn != s.raw && s.Conn.SetReadDeadline(time.Now().Add(alertWait)) == nil {
 		if _, alert := s.Conn.Read(make([]byte, 1)); isTLSRefusal(alert) {
 			err = alert
 		}
@@ -52,15 +75,43 @@ func (s *socket) Write(p []byte) (int, error) {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
+	n, err := s.readPatiently(p)
 	if n > 0 {
 		s.peer.waitingSince.Store(0)
 		s.heardAt.Store(int64(s.dialer.clock.Now()))
+		if sentAt := s.sentAt.Swap(0); sentAt != 0 {
+			s.sent.Store(0)
+			s.peer.answered.Store(sentAt)
+		}
 	}
 	if err != nil {
 		err = s.failed(err)
 	}
 	return n, err
+}
+
+// readPatiently gives up early on a request that a later one has overtaken: the
+// server answers, so it is this connection that is dead.
+func (s *socket) readPatiently(p []byte) (int, error) {
+	left := time.Duration(s.patience.Load())
+	if left == 0 {
+		return s.Conn.Read(p)
+	}
+	wait := min(left, s.dialer.silence) + time.Duration(s.sent.Load())*timePerByte
+	for lastTry := false; ; wait = min(wait, left) {
+		if err := s.Conn.SetReadDeadline(time.Now().Add(wait)); err != nil {
+			return 0, err
+		}
+		n, err := s.Conn.Read(p)
+		if n > 0 || lastTry || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		// A deadline also passes while this process cannot run, with the reply there.
+		sentAt := s.sentAt.Load()
+		if left -= wait; left <= 0 || sentAt != 0 && s.peer.answered.Load() > sentAt {
+			lastTry, left = true, lastLook
+		}
+	}
 }
 
 // failed retires the server's other sockets, unless this side ended the call.

@@ -26,7 +26,7 @@ func (b *batch) Loaded(rows []loader.Row, err error) {
 	t.limitToReplicaLag(b.flights)
 
 	var fx effects
-	b.commit.Ops, b.commit.Receiver, b.commit.Deadline = slices.Grow(b.oneOp[:0], len(b.flights)), b, t.Store.Deadline()
+	b.commit.Ops, b.commit.Receiver = slices.Grow(b.oneOp[:0], len(b.flights)), b
 	b.sentAt = t.clock.Now()
 	t.Tasks.Add(1) // Close waits for the commit
 	for _, f := range b.flights {

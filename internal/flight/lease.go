@@ -41,7 +41,7 @@ type leaseStats struct {
 	// missScore rises with each miss in Redis, and falls with each hit.
 	missScore atomic.Int64
 	// withReads counts the reads under way that ask for a lease, and inSlots the
-	// slots that wait for leases.
+	// slots that wait for Redis.
 	withReads, inSlots atomic.Int64
 }
 
@@ -67,9 +67,9 @@ func (t *Table) noteReads(reserved, misses, hits int) {
 	}
 }
 
-// asksForLease reports whether a load that has its slot waits for Redis to grant
-// the lease. One that does not loads all the same, and stores nothing.
-func (t *Table) asksForLease(f *flight, crowded bool) bool {
+// waitsForRedis reports whether a load that has its slot waits for Redis to grant
+// the lease. One that does not loads all the same, and without a lease stores nothing.
+func (t *Table) waitsForRedis(f *flight, crowded bool) bool {
 	l := f.load
 	return l.answered != 0 && l.holder == "" && !t.Distrusts(f.key.ID) && (!crowded || l.took <= t.Store.Timeout/slowShare)
 }

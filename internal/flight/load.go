@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -70,35 +71,42 @@ func (f *flight) leaveQueue(fx *effects) bool {
 	return f.state == leasing
 }
 
-// takeLeases asks for the leases that the flights lack, and returns those that may
-// load. The rest go back to see what has changed.
+// A leaseRequest is a flight that asks for its lease in a slot.
+type leaseRequest struct {
+	*flight
+	lease store.Lease
+}
+
+// takeLeases asks for the leases that the flights lack, and waits for a recent
+// mirror of the tags. It returns the flights that may load. The rest go back to see
+// what has changed.
 func (t *Table) takeLeases(flights []*flight) []*flight {
-	type request struct {
-		*flight
-		lease store.Lease
-	}
 	var (
-		asking []request
+		asking []leaseRequest
 		ops    []store.Op
+		synced *journal.Round
 	)
 	crowded := int(t.inSlots.Load()) >= t.MaxLoads/2
 	for _, f := range flights {
 		f.shard.Lock()
-		synced := f.load.tagsSync
-		if !f.load.lease.Held() && t.asksForLease(f, crowded) {
-			lease, take := t.Store.Take(f.key.ID, f.load.seen)
-			asking, ops = append(asking, request{f, lease}), append(ops, take)
+		switch l := f.load; {
+		case !t.waitsForRedis(f, crowded):
+		case l.lease.Held():
+			synced = cmp.Or(l.tagsSync, synced)
+		default:
+			lease, take := t.Store.Take(f.key.ID, l.seen)
+			asking, ops = append(asking, leaseRequest{f, lease}), append(ops, take)
 		}
 		f.shard.Unlock()
-		_ = synced.Wait(t.Store.Deadline()) // an old stamp only makes the value a miss
 	}
-	if len(ops) == 0 {
+	if len(ops) > 0 {
+		synced = t.syncTags(t.clock.Now())
+	} else if synced == nil {
 		return flights
 	}
 	t.inSlots.Add(1)
-	synced, deadline := t.syncTags(t.clock.Now()), t.Store.Deadline()
-	_ = t.Store.Do(deadline, ops) // each has its own result
-	_ = synced.Wait(deadline)
+	_ = t.Store.Do(ops) // each has its own result
+	_ = synced.Wait()   // an old stamp only makes the value a miss
 	t.inSlots.Add(-1)
 
 	var fx effects

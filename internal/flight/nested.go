@@ -13,7 +13,7 @@ const cycleAfter = 500 * time.Millisecond
 func (t *Table) beginNested(run *loader.Run, waiters []waiter) (end func()) {
 	run.Slot.Idle(1)
 	if t.Tags.View().VerifiedAt < run.Began {
-		_ = t.Tags.Sync().Wait(t.Store.Deadline()) // failing that, MaxAge is the bound
+		_ = t.Tags.Sync().Wait() // failing that, MaxAge is the bound
 	}
 	return func() {
 		for i := range waiters {

@@ -67,7 +67,7 @@ func (r *read) mayLeaseLast() {
 }
 
 func (t *Table) submit(r *read) {
-	r.table, r.Receiver, r.sentAt, r.Deadline = t, r, t.clock.Now(), t.Store.Deadline()
+	r.table, r.Receiver, r.sentAt = t, r, t.clock.Now()
 	var claim store.Claim
 	if r.leasing = t.reserveLeases(r.mayLease); r.leasing > 0 {
 		r.tagsSync = t.syncTags(r.sentAt)
@@ -109,7 +109,7 @@ func (r *read) applyReplies(mayWait bool) {
 		if behind && synced == nil {
 			synced = t.Tags.Sync()
 		}
-		trusted := !behind || synced.Wait(r.Deadline) == nil
+		trusted := !behind || synced.Wait() == nil
 		if trusted && ok {
 			found.checksum, found.entry = value.Checksum, t.admit(f, &value, found.seen.Size(), now)
 			found.verifiedAt = t.Tags.View().VerifiedAt

@@ -96,8 +96,8 @@ func (t *Table) limitToReplicaLag(flights []*flight) {
 		return
 	}
 	// Failing this, the instance still knows of the writes that it has heard of.
-	keys, tags, deadline := t.written.Sync(), t.Tags.Sync(), t.Store.Deadline()
-	_, _ = keys.Wait(deadline), tags.Wait(deadline)
+	keys, tags := t.written.Sync(), t.Tags.Sync()
+	_, _ = keys.Wait(), tags.Wait()
 	now := t.clock.Now()
 	for _, f := range flights {
 		l := f.load
@@ -126,7 +126,7 @@ func (t *Table) Set(e *cached.Entry) error {
 	s, synced := t.shardOf(id), t.syncTags(r.began)
 	var written tick
 	stored, err := t.Namespace.Set(id, func(lease store.Lease, inRedis bool) store.Op {
-		_ = synced.Wait(t.Store.Deadline()) // an old stamp only makes the value a miss
+		_ = synced.Wait() // an old stamp only makes the value a miss
 		r.tags = t.Tags.View()
 		e.Checked.Store(r.tags.Version)
 		t.applyWrite(id, false, func() {

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/tasks"
 )
@@ -29,7 +28,6 @@ type rounds struct {
 
 // A Round is a visit to the journal that starts after it was asked for.
 type Round struct {
-	ledger   *Ledger
 	exchange store.Exchange
 	done     chan struct{}
 	err      error
@@ -73,7 +71,7 @@ func (l *Ledger) ask(names []string, reset bool) *Round {
 	l.roundMu.Lock()
 	defer l.roundMu.Unlock()
 	if n := len(l.waiting); n == 0 || len(names) > 0 && len(l.waiting[n-1].exchange.Names) >= maxNames {
-		l.waiting = append(l.waiting, &Round{ledger: l, done: make(chan struct{})})
+		l.waiting = append(l.waiting, &Round{done: make(chan struct{})})
 	}
 	round := l.waiting[len(l.waiting)-1]
 	round.exchange.Names = append(round.exchange.Names, names...)
@@ -126,24 +124,13 @@ func (l *Ledger) exchange(x store.Exchange, following bool, onEpoch func(uint64)
 	return nil
 }
 
-// Wait returns the Round's outcome, or an error at the deadline. The nil Round
-// has nothing to wait for.
-func (r *Round) Wait(deadline mono.Time) error {
+// Wait returns the Round's outcome. The nil Round has nothing to wait for.
+func (r *Round) Wait() error {
 	if r == nil {
 		return nil
 	}
-	if r.done == nil {
-		return r.err
+	if r.done != nil {
+		<-r.done
 	}
-	select {
-	case <-r.done:
-		return r.err
-	default:
-	}
-	select {
-	case <-r.done:
-		return r.err
-	case <-time.After(deadline.Sub(r.ledger.store.Clock.Now())):
-		return store.ErrTimeout
-	}
+	return r.err
 }

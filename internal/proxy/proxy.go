@@ -27,7 +27,7 @@ type Proxy struct {
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
 
-	delay atomic.Int64
+	delay, rate atomic.Int64
 
 	mu       sync.Mutex
 	target   string
@@ -117,6 +117,9 @@ func (p *Proxy) DropConnections() {
 // SetDelay adds d to every round trip, by making replies that much later.
 // Replies do not wait for one another, so a pipeline is delayed once.
 func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
+
+// SetRate limits the replies on each connection to so many bytes a second.
+func (p *Proxy) SetRate(bytesPerSecond int64) { p.rate.Store(bytesPerSecond) }
 
 // SetTarget sends new connections elsewhere, as a changed DNS record would.
 func (p *Proxy) SetTarget(target string) {

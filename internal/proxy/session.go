@@ -115,6 +115,9 @@ func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
 			}
 			return
 		}
+		if rate := p.rate.Load(); reply && rate > 0 {
+			time.Sleep(time.Duration(len(c.data)) * time.Second / time.Duration(rate))
+		}
 		if deliver {
 			_, _ = to.Write(c.data) // the reader of a broken socket ends the session
 		}

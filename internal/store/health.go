@@ -29,7 +29,7 @@ func (s *Store) newNode(addr string) *node {
 	n := &node{store: s, addr: addr}
 	n.recheck, n.probed = make(chan struct{}, 1), make(chan error)
 	n.ctx, n.giveUp = context.WithCancel(s.ctx)
-	n.alarm = s.Clock.NewAlarm(n.expire)
+	n.alarm = s.Clock.NewAlarm(n.checkSilence)
 	n.plainReadsFrom.Store(int64(mono.Never))
 	return n
 }

@@ -40,14 +40,14 @@ type node struct {
 	mu           sync.Mutex
 	queue        []*Op
 	trips        []*trip
-	gathering    bool          // a goroutine is about to take the queue
-	readBytes    int           // the size of a value in the latest reply
-	scriptPeriod time.Duration // see reads.go
-	heardAt      mono.Time
-	alarm        *mono.Alarm
+	gathering    bool            // a goroutine is about to take the queue
+	readBytes    int             // the size of a value in the latest reply
+	tripTime     time.Duration   // of the latest
+	scriptPeriod time.Duration   // see reads.go
 	ctx          context.Context // of the trips; ends when they are given up
 	giveUp       context.CancelFunc
 	health
+	silence
 }
 
 // enqueue takes the operations of a call that belong here, and returns how
@@ -67,7 +67,6 @@ func (n *node) enqueue(call *Call) (refused int) {
 		}
 	}
 	if len(n.queue) > queued {
-		n.alarm.Set(call.Deadline)
 		n.dispatch()
 	}
 	return refused
@@ -77,16 +76,21 @@ func (n *node) dispatch() {
 	if len(n.queue) == 0 || n.gathering {
 		return
 	}
-	// Trips that were given up come first. They do not count, since the client
-	// library can hold them for seconds, and its pool bounds their number.
+	live := n.liveTrips()
+	if out := len(live); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(live[out-1].sentAt) > max(tripGap, n.tripTime/maxTrips) {
+		n.gathering = true
+		n.store.workers.Go(n.travel)
+	}
+}
+
+// liveTrips leaves out the trips that were given up, which come first. The client
+// library can hold them for seconds, and its pool bounds their number.
+func (n *node) liveTrips() []*trip {
 	live := n.trips
 	for len(live) > 0 && live[0].ctx != n.ctx {
 		live = live[1:]
 	}
-	if out := len(live); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(live[out-1].sentAt) > tripGap {
-		n.gathering = true
-		n.store.workers.Go(n.travel)
-	}
+	return live
 }
 
 // travel makes one round trip and delivers its replies.
@@ -122,12 +126,12 @@ func (n *node) depart() *trip {
 	t := newTrip(n, n.queue[:count])
 	n.queue = slices.Delete(n.queue, 0, count)
 	n.trips = append(n.trips, t)
-	n.alarm.Set(t.sentAt.Add(n.store.Timeout))
+	n.alarm.Set(t.sentAt.Add(n.store.Timeout / silenceSteps))
 	n.dispatch()
 	return t
 }
 
-// arrive claims the operations of a trip that have not run out of time, and
+// arrive claims the operations of a trip that have not been given up, and
 // lets the next trip leave while these are being delivered.
 func (n *node) arrive(t *trip) {
 	unheard := t.unheard()
@@ -137,7 +141,7 @@ func (n *node) arrive(t *trip) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if unheard == nil {
-		n.heardAt = n.store.Clock.Now()
+		n.tripTime = mono.Time(n.heardAt.Load()).Sub(t.sentAt)
 	}
 	if size, ok := t.meanReadBytes(); ok {
 		n.readBytes = size
@@ -152,45 +156,7 @@ func (n *node) arrive(t *trip) {
 	n.dispatch()
 }
 
-// expire fails what has run out of time, and takes a silent node down. Deadlines
-// are kept here because the client library can overrun a context's by seconds.
-func (n *node) expire() {
-	n.mu.Lock()
-	now, silent := n.alarm.Rang(), false
-	for _, t := range n.trips {
-		limit := max(t.sentAt, n.heardAt).Add(n.store.Timeout)
-		switch {
-		case t.ctx.Err() != nil: // already given up
-		case limit <= now:
-			silent = true
-		default:
-			n.alarm.Set(limit)
-		}
-	}
-	if silent {
-		n.giveUp()
-		n.ctx, n.giveUp = context.WithCancel(n.store.ctx)
-	}
-	late := n.abandon(func(op *Op) bool {
-		if op.call.Deadline > now {
-			n.alarm.Set(op.call.Deadline)
-		}
-		return op.call.Deadline <= now
-	})
-	n.mu.Unlock()
-
-	if silent {
-		n.markDown(ErrTimeout)
-		n.mu.Lock()
-		n.dispatch() // what is still queued may have waited for those trips
-		n.mu.Unlock()
-	}
-	fail(late, ErrTimeout)
-}
-
-// abandon claims the unfinished operations that match. One that ends a lease
-// stays queued while the node is up: nobody waits for it now, but others wait
-// for the lease.
+// abandon claims the unfinished operations that match.
 func (n *node) abandon(match func(*Op) bool) (claimed []*Op) {
 	claim := func(ops []*Op) {
 		for _, op := range ops {
@@ -204,9 +170,7 @@ func (n *node) abandon(match func(*Op) bool) (claimed []*Op) {
 		claim(t.ops)
 	}
 	claim(n.queue)
-	n.queue = slices.DeleteFunc(n.queue, func(op *Op) bool {
-		return op.finished && (op.kind != kindFinish || !n.up.Load())
-	})
+	n.queue = slices.DeleteFunc(n.queue, func(op *Op) bool { return op.finished })
 	return claimed
 }
 

@@ -86,13 +86,29 @@ func TestReadsThatWaitLeaveTogether(t *testing.T) {
 	})
 }
 
-func TestDeadlineHoldsWhenTheClientLibraryIgnoresIt(t *testing.T) {
+func TestSilenceEndsACallThatTheClientLibraryHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openHeld(t)
 		start := time.Now()
-		err := s.Do(s.Clock.Now().Add(40*time.Millisecond), []Op{Read("a")})
-		if took := time.Since(start); !errors.Is(err, ErrTimeout) || took != 40*time.Millisecond {
+		_, err := s.DoOne(Read("a"))
+		if took := time.Since(start); !errors.Is(err, ErrTimeout) || took != s.Timeout {
 			t.Fatalf("got %v after %v", err, took)
+		}
+	})
+}
+
+func TestTimeInWhichTheProcessCouldNotRunIsNotSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, c := openHeld(t)
+		s.Send(Read("a"))
+		<-c.reads
+		n := s.routes.Load().nodes[0]
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		for stall := range silenceSteps / 2 {
+			if silent, _ := n.countSilence(s.Clock.Now().Add(time.Duration(stall+1) * time.Minute)); silent != (stall == silenceSteps/2-1) {
+				t.Errorf("after %d stalls, silent is %t", stall+1, silent)
+			}
 		}
 	})
 }

@@ -4,15 +4,13 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
-
-	"github.com/leveecache/levee/internal/mono"
 )
 
 var (
 	// ErrUnavailable says that an operation was not sent, or was given up,
 	// because its node is down.
 	ErrUnavailable = errors.New("redis is unavailable")
-	// ErrTimeout says that an operation ran out of time. It may still run.
+	// ErrTimeout says that an operation met a silent node. It may still run.
 	ErrTimeout = errors.New("redis did not answer in time")
 
 	errBadReply = errors.New("redis sent a reply of the wrong form")
@@ -57,11 +55,10 @@ func (op *Op) Raw() string {
 // goroutine that has other Calls to answer.
 type Receiver interface{ Replied() }
 
-// A Call is a set of operations that are waited for together.
+// A Call is a set of operations that are waited for together. It has no deadline:
+// they fail if their node falls silent.
 type Call struct {
 	Ops []Op
-	// Deadline is a hard bound: operations unanswered by then fail.
-	Deadline mono.Time
 	// Receiver may be nil. It may be told before Submit returns.
 	Receiver Receiver
 
@@ -103,14 +100,13 @@ type waitedCall struct {
 
 func (c *waitedCall) Replied() { c.done <- struct{}{} }
 
-// Do runs operations and waits for them, at most until the deadline. It returns
-// the first of their errors.
-func (s *Store) Do(deadline mono.Time, ops []Op) error {
+// Do runs operations and waits for them. It returns the first of their errors.
+func (s *Store) Do(ops []Op) error {
 	call, _ := s.calls.Get().(*waitedCall)
 	if call == nil {
 		call = &waitedCall{done: make(chan struct{}, 1)}
 	}
-	call.Ops, call.Deadline, call.Receiver = ops, deadline, call
+	call.Ops, call.Receiver = ops, call
 	s.Submit(&call.Call)
 	<-call.done
 	call.Ops = nil
@@ -123,14 +119,11 @@ func (s *Store) Do(deadline mono.Time, ops []Op) error {
 	return nil
 }
 
-// DoOne is Do for a single operation, with the usual deadline.
+// DoOne is Do for a single operation.
 func (s *Store) DoOne(op Op) (*Op, error) {
 	ops := []Op{op}
-	return &ops[0], s.Do(s.Deadline(), ops)
+	return &ops[0], s.Do(ops)
 }
 
 // Send starts operations whose results nobody needs.
-func (s *Store) Send(ops ...Op) { s.Submit(&Call{Ops: ops, Deadline: s.Deadline()}) }
-
-// Deadline is when a call that starts now has had all its time.
-func (s *Store) Deadline() mono.Time { return s.Clock.Now().Add(s.Timeout) }
+func (s *Store) Send(ops ...Op) { s.Submit(&Call{Ops: ops}) }

@@ -67,7 +67,7 @@ func (p *prober) send(ops []Op) {
 	for i := range ops {
 		ops[i].insist = true
 	}
-	_ = p.store.Do(p.store.Deadline(), ops) // each has its own error
+	_ = p.store.Do(ops) // each has its own error
 }
 
 // judgeProbe returns what went wrong with the operations of a probe: the clock's,

@@ -70,5 +70,5 @@ func (s *Store) putAll(keys []string, life time.Duration) error {
 	for i, key := range keys {
 		ops[i] = Put(key, "", life)
 	}
-	return s.Do(s.Deadline(), ops)
+	return s.Do(ops)
 }

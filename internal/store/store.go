@@ -30,7 +30,7 @@ const startLimit = 2 * time.Second
 // Config is what a Store needs to know.
 type Config struct {
 	Prefix string
-	// Timeout is the usual time for a call, and the silence that takes a node down.
+	// Timeout is the silence that takes a node down.
 	Timeout time.Duration
 	Clock   mono.Clock
 	Logger  *slog.Logger

@@ -35,7 +35,7 @@ func (s *Store) deleteOlder(keys []string, epoch uint64) error {
 	for i, key := range keys {
 		reads[i] = Read(key)
 	}
-	if err := s.Do(s.Deadline(), reads); err != nil {
+	if err := s.Do(reads); err != nil {
 		return err
 	}
 	var deletes []Op
@@ -49,5 +49,5 @@ func (s *Store) deleteOlder(keys []string, epoch uint64) error {
 			break
 		}
 	}
-	return s.Do(s.Deadline(), deletes)
+	return s.Do(deletes)
 }

@@ -63,7 +63,7 @@ func (t *trip) run() {
 		t.cmds = append(t.cmds, t.command(rest[:count], plainReads))
 		rest = rest[count:]
 	}
-	t.replies = s.conn.Do(t.ctx, t.cmds)
+	t.replies = t.send(t.cmds)
 	t.resendUnknownScripts()
 	if plainReads && t.layout == Single {
 		t.checkMarks()
@@ -83,6 +83,15 @@ func (t *trip) run() {
 			}
 		}
 	}
+}
+
+// send makes one of the trip's exchanges with the node. Most trips have only one.
+func (t *trip) send(cmds []conn.Command) []conn.Reply {
+	replies := t.store.conn.Do(t.ctx, cmds)
+	if err := replies[0].Err; err == nil || conn.IsServerError(err) {
+		t.heardAt.Store(int64(t.store.Clock.Now()))
+	}
+	return replies
 }
 
 // command makes one command of operations of one kind.
@@ -146,7 +155,7 @@ func (t *trip) publish(k kind) {
 	for _, op := range ops {
 		cmd.Args = append(cmd.Args, op.key)
 	}
-	if err := t.store.conn.Do(t.ctx, []conn.Command{withSource(cmd)})[0].Err; err != nil {
+	if err := t.send([]conn.Command{withSource(cmd)})[0].Err; err != nil {
 		for i := range replies {
 			replies[i].Err = err
 		}
@@ -178,7 +187,7 @@ func (t *trip) resend(first int, retry func(conn.Command, conn.Reply) (conn.Comm
 		}
 	}
 	if len(cmds) > 0 {
-		for i, reply := range t.store.conn.Do(t.ctx, cmds) {
+		for i, reply := range t.send(cmds) {
 			t.replies[places[i]] = reply
 		}
 	}

@@ -83,13 +83,13 @@ func (r Redis) sendKeys(n *Namespace, ids []string, op func(id string) store.Op)
 
 	// Whoever finds an entry gone must find its key announced. With several shards
 	// that takes two round trips, which are spent only if the journal exists.
-	redis, journaled, deadline := r.Store, n.journaled.Load(), r.Store.Deadline()
+	redis, journaled := r.Store, n.journaled.Load()
 	sharded := redis.Layout() != store.Single
 	if sharded && journaled && redis.Up(n.Names.Keys) {
-		err = redis.Do(deadline, ops[:1])
-		err = cmp.Or(redis.Do(deadline, ops[1:]), err)
+		err = redis.Do(ops[:1])
+		err = cmp.Or(redis.Do(ops[1:]), err)
 		n.journaled.Store(ops[0].Err != nil || ops[0].Raw() != "")
-	} else if err = redis.Do(deadline, ops); sharded && !journaled && ops[0].Raw() != "" {
+	} else if err = redis.Do(ops); sharded && !journaled && ops[0].Raw() != "" {
 		n.journaled.Store(true)
 		return r.sendKeys(n, ids, op)
 	}
@@ -102,7 +102,7 @@ func (r Redis) sendKeys(n *Namespace, ids []string, op func(id string) store.Op)
 }
 
 func (r Redis) sendTags(n *Namespace, names []string) error {
-	return n.Tags.Write(names).Wait(r.Store.Deadline())
+	return n.Tags.Write(names).Wait()
 }
 
 func (r Redis) sendClear(n *Namespace, dropKeyJournal bool) error {
@@ -111,5 +111,5 @@ func (r Redis) sendClear(n *Namespace, dropKeyJournal bool) error {
 			return err
 		}
 	}
-	return n.Tags.Reset().Wait(r.Store.Deadline())
+	return n.Tags.Reset().Wait()
 }

@@ -34,7 +34,9 @@ func TestKeysLoadedTogetherExpireEvenlyInRedis(t *testing.T) {
 	redis, origin := testenv.NewRedis(t, testenv.RedisOptions{}), fleettest.NewOrigin(massKeys)
 	fleet := fleettest.New(t, redis.URL(), levee.ClientOptions{QueueTimeout: fleettest.Patience})
 	for i, c := range fleettest.Caches(fleet, instances, options{LoadMany: origin.LoadMany, TTL: ttl}) {
-		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(i*massKeys/instances, massKeys/instances))))
+		own := ids(i*massKeys/instances, massKeys/instances)
+		testenv.Check(t, errOf(c.GetMany(t.Context(), own)))
+		fleettest.AwaitStored(t, c, own...)
 	}
 
 	const script = "local t = redis.call('KEYS', ARGV[1]) for i, key in ipairs(t) do t[i] = redis.call('TTL', key) end return t"
@@ -99,6 +101,7 @@ func TestAnOutageDoesNotEmptyTheLocalTierAtOnce(t *testing.T) {
 		// An instance checks its mirror of the tags at the start and then once a
 		// second, and trusts nothing for longer than MaxAge past the latest check.
 		c, checked := b.cache(t, opts), time.Now()
+		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, 100)))) // reads that are likely to miss check it too
 		time.Sleep(900 * time.Millisecond)
 		testenv.Check(t, errOf(c.GetMany(t.Context(), ids(0, massKeys))))
 		b.setDelay(time.Hour)

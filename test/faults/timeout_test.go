@@ -14,13 +14,22 @@ import (
 	"github.com/leveecache/levee/internal/testenv"
 )
 
-// The delays at which the budget runs out in the last, a middle and the first of
-// a call's round trips, and that of a client library that never returns.
+// Three delays at which Redis still answers in time, one at which it does not,
+// and that of a client library that never returns.
 var delays = []time.Duration{redisTimeout * 2 / 5, redisTimeout * 3 / 5, redisTimeout * 19 / 20, redisTimeout * 2, time.Hour}
 
+// waitFor is the longest that Redis may hold a call of so many round trips.
+func waitFor(trips int, delay time.Duration) time.Duration {
+	if delay > redisTimeout {
+		return redisTimeout
+	}
+	return time.Duration(trips) * delay
+}
+
 // slowdown has a call made every 10 ms for a second, from the moment at which
-// Redis slows down, and fails the test if one takes longer than the limit.
-func slowdown(t *testing.T, opts options, limit time.Duration, call func(c *cache, i int) error) {
+// Redis slows down, and fails the test if one takes longer than so many round
+// trips and loads, or if a Redis that answers is given up.
+func slowdown(t *testing.T, opts options, trips, loads int, call func(c *cache, i int) error) {
 	for _, delay := range delays {
 		t.Run(delay.String(), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, b *bridge) {
@@ -40,7 +49,7 @@ func slowdown(t *testing.T, opts options, limit time.Duration, call func(c *cach
 				for i := range 100 {
 					calls.Go(func() {
 						took := timed(func() {
-							if err := call(c, i); err != nil && !errors.Is(err, levee.ErrUnconfirmed) {
+							if err := call(c, i); err != nil && (delay < redisTimeout || !errors.Is(err, levee.ErrUnconfirmed)) {
 								t.Error(err)
 							}
 						})
@@ -50,7 +59,8 @@ func slowdown(t *testing.T, opts options, limit time.Duration, call func(c *cach
 					})
 					time.Sleep(10 * time.Millisecond)
 				}
-				if calls.Wait(); longest > limit {
+				calls.Wait()
+				if limit := waitFor(trips, delay) + time.Duration(loads)*loadTime; longest > limit {
 					t.Errorf("a call took %v; the limit is %v", longest, limit)
 				}
 			})
@@ -58,7 +68,7 @@ func slowdown(t *testing.T, opts options, limit time.Duration, call func(c *cach
 	}
 }
 
-func TestRedisHoldsNoReadLongerThanRedisTimeout(t *testing.T) {
+func TestAReadWaitsForASlowRedisAndForASilentOneOnlyRedisTimeout(t *testing.T) {
 	t.Parallel()
 	ctx := context.Background()
 	reads := map[string]func(*cache, int) error{
@@ -70,17 +80,19 @@ func TestRedisHoldsNoReadLongerThanRedisTimeout(t *testing.T) {
 		for _, local := range []int64{0, levee.Off} {
 			t.Run(fmt.Sprintf("%s, local tier %t", name, local == 0), func(t *testing.T) {
 				// A caller who arrives during a load may need the next one too.
-				slowdown(t, options{Local: levee.LocalOptions{MaxBytes: local}}, redisTimeout+2*loadTime, read)
+				slowdown(t, options{Local: levee.LocalOptions{MaxBytes: local}}, 4, 2, read)
 			})
 		}
 	}
 }
 
-func TestRedisHoldsNoWriteLongerThanRedisTimeout(t *testing.T) {
+func TestAWriteWaitsForASlowRedisAndForASilentOneOnlyRedisTimeout(t *testing.T) {
 	t.Parallel()
 	for name, write := range writes {
 		t.Run(name, func(t *testing.T) {
-			slowdown(t, options{}, redisTimeout, func(c *cache, i int) error {
+			// A Set makes two round trips. Each may queue, and the first may share
+			// its trip with a script that Redis has yet to learn.
+			slowdown(t, options{}, 5, 0, func(c *cache, i int) error {
 				return write(context.Background(), c, fleettest.RowOf(int64(i), 1))
 			})
 		})
@@ -124,10 +136,30 @@ func TestASlowRedisDoesNotUseUpTheLoadSlots(t *testing.T) {
 					t.Errorf("%d of %d reads failed, among them: %v", len(errs), len(took), errs[0])
 				}
 				// The reads that Redis has held are let go together, and share the slots.
-				if longest, limit := slices.Max(took), redisTimeout+10*loadTime; longest > limit {
+				if longest, limit := slices.Max(took), waitFor(5, delay)+10*loadTime; longest > limit {
 					t.Errorf("a read took %v; the limit is %v", longest, limit)
 				}
 			})
 		})
 	}
+}
+
+func TestAMissAndAnInvalidateWaitForOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(t *testing.T, b *bridge) {
+		const delay = 20 * time.Millisecond
+		origin := fleettest.NewOrigin(rows)
+		origin.SetHook(fleettest.Delay(loadTime))
+		c := b.cache(t, options{Load: origin.Load})
+		testenv.Check(t, errors.Join(errOf(c.Get(t.Context(), 0)), c.Invalidate(t.Context(), 0))) // Redis learns the scripts
+		b.setDelay(delay)
+		for id := range int64(20) {
+			if took := timed(func() { testenv.Check(t, errOf(c.Get(t.Context(), id))) }); took != delay+loadTime {
+				t.Errorf("a miss took %v, want a round trip of %v and a load of %v", took, delay, loadTime)
+			}
+			if took := timed(func() { testenv.Check(t, c.Invalidate(t.Context(), id)) }); took != delay {
+				t.Errorf("Invalidate took %v, want a round trip of %v", took, delay)
+			}
+		}
+	})
 }
