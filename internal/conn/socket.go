@@ -97,7 +97,8 @@ func (s *socket) readPatiently(p []byte) (int, error) {
 	if left == 0 {
 		return s.Conn.Read(p)
 	}
-	wait := min(left, s.dialer.silence) + time.Duration(s.sent.Load())*timePerByte
+	wait := min(left, s.dialer.silence)
+	wait = max(wait, wait+time.Duration(s.sent.Load())*timePerByte) // unless that overflows
 	for lastTry := false; ; wait = min(wait, left) {
 		if err := s.Conn.SetReadDeadline(time.Now().Add(wait)); err != nil {
 			return 0, err

@@ -138,7 +138,8 @@ func TestContractOneBadKeyFailsAloneAndIsNotCachedAsAbsent(t *testing.T) {
 		equal(w, "the keys found", found, span(0, 15))
 		equal(w, "the keys that failed", failed, []int64{15})
 		// The whole, two halves of 8, 4, 2 and 1, and at most a check for each split.
-		if calls := origin.Calls() - origin.Loads(100); w.loadMany && (calls != 9 || origin.Loads(100) > 1+4) {
+		// On Redis a half can be ready in parts, but no key has to go singly.
+		if calls := origin.Calls() - origin.Loads(100); w.loadMany && (w.alone() && calls != 9 || calls > 16 || origin.Loads(100) > 1+4) {
 			w.Errorf("%d calls and %d checks", calls, origin.Loads(100)-1)
 		}
 		origin.SetHook(nil)
