@@ -66,7 +66,7 @@ func (c *Cache[K, V]) setUp(n *writes.Namespace) error {
 		TTL: o.TTL, MaxWait: o.MaxWait, SoftTimeout: o.SoftTimeout, MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 		Loader: &loader.Loader{
 			Runner: c.client.runner, Load: c.load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
-			Breaker: gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name),
+			Breaker: gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name, len(n.Names.Entries)),
 			Observe: observeLoads(c.client.opts.Observer, n.Name),
 		},
 	}

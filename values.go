@@ -62,7 +62,7 @@ func (c *Cache[K, V]) loadMany(ctx context.Context, rows []loader.Row) error {
 			matched++
 		}
 	}
-	if matched < len(rows) && matched < len(found) {
+	if matched < len(rows) && (matched < len(found) || matched > 0 && c.writer.keys.HasStrings()) {
 		byID := make(map[string]V, len(found))
 		for key, value := range found {
 			id, _ := c.writer.appendID(nil, key) // a key without a text is one more that nobody asked for

@@ -58,6 +58,7 @@ type Breaker struct {
 	burst    time.Duration // how far a key may run ahead of that
 	log      *slog.Logger
 	cache    string
+	prefix   int // the bytes of a key before its text
 
 	open      atomic.Bool
 	troubled  atomic.Bool // a load has failed, so there may be something to forgive
@@ -76,7 +77,8 @@ type Breaker struct {
 type streak struct {
 	calls, checkAfter int
 	since             mono.Time
-	keys              []string // the first tripKeys of them
+	keys              []string        // the first tripKeys of them
+	alphabets         [alphabets]bool // of the keys that have failed alone
 	latest            *failedCall
 	// common is what calls for different keys have all failed with, if anything.
 	common error
@@ -109,9 +111,10 @@ type failure struct {
 }
 
 // NewBreaker returns a closed Breaker that lets each key load keyRate times a
-// second, or without limit if that is zero. It logs when it opens and closes.
-func NewBreaker(clock mono.Clock, keyRate float64, log *slog.Logger, cache string) *Breaker {
-	b := &Breaker{clock: clock, log: log, cache: cache, keys: map[string]history{}}
+// second, or without limit if that is zero.
+// Its keys are a prefix of so many bytes, and the text of a cache's key.
+func NewBreaker(clock mono.Clock, keyRate float64, log *slog.Logger, cache string, prefix int) *Breaker {
+	b := &Breaker{clock: clock, log: log, cache: cache, prefix: prefix, keys: map[string]history{}}
 	if keyRate > 0 {
 		b.interval = mono.Interval(keyRate)
 		b.burst = max(0, time.Second-b.interval)
@@ -153,7 +156,7 @@ func (b *Breaker) Admit(key string, now mono.Time) (v Verdict) {
 	case h.paidUntil.Sub(now) > b.burst:
 		v.Wait = h.paidUntil.Sub(now) - b.burst
 	case b.open.Load():
-		b.admitProbe(&v, suspect, now)
+		b.admitProbe(&v, suspect, alphabetOf(key[b.prefix:]), now)
 	}
 	return v
 }
@@ -166,13 +169,15 @@ func (f *failure) backedOffUntil() mono.Time {
 	return f.at.Add(min(firstBackOff<<min(f.count-2, maxDoublings), longestBackOff))
 }
 
-// admitProbe judges a load while the Breaker is open.
-func (b *Breaker) admitProbe(v *Verdict, suspect bool, now mono.Time) {
+// admitProbe judges a load while the Breaker is open. A key that is written
+// unlike all that have failed may take the next probe early: in a flood of bad keys
+// it is the likeliest to be good.
+func (b *Breaker) admitProbe(v *Verdict, suspect bool, alphabet int, now mono.Time) {
 	switch {
 	case suspect && now >= b.suspectAt:
 		v.Probe, b.suspectAt = true, now.Add(probeSuspectEvery)
-	case !suspect && now >= b.cleanAt:
-		v.Probe, b.cleanAt, b.probingUntil = true, now.Add(probeCleanEvery), now.Add(probeWait)
+	case !suspect && (now >= b.cleanAt || !b.streak.alphabets[alphabet] && now.Add(probeCleanEvery) >= b.cleanAt):
+		v.Probe, b.cleanAt, b.probingUntil = true, max(now, b.cleanAt).Add(probeCleanEvery), now.Add(probeWait)
 	case !suspect && now < b.probingUntil:
 		v.Wait = askAgain
 	default:
@@ -322,6 +327,9 @@ func (b *Breaker) record(keys []string, err error) (previous *failedCall, check 
 		}
 		h.failure = next
 	})
+	if len(keys) == 1 {
+		s.alphabets[alphabetOf(keys[0][b.prefix:])] = true
+	}
 	for _, key := range keys {
 		if len(s.keys) < tripKeys && !slices.Contains(s.keys, key) {
 			s.keys = append(s.keys, key)

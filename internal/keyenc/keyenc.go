@@ -64,6 +64,10 @@ func (e *Encoder[K]) ByValue() bool { return !e.indirect }
 // Unique reports whether keys have the same text only if they are ==.
 func (e *Encoder[K]) Unique() bool { return e.custom == nil && !e.indirect && len(e.times) == 0 }
 
+// HasStrings reports whether a key can hold text, which an origin may compare
+// otherwise than == does.
+func (e *Encoder[K]) HasStrings() bool { return len(e.strings) > 0 || e.indirect }
+
 // Revised reports whether the texts of K differ from those that levee's first
 // version gave it. What was stored under those cannot stand for these.
 func (e *Encoder[K]) Revised() bool {

@@ -10,42 +10,34 @@ import (
 var errOtherKey = errors.New("LoadMany returned a row under another key than the one asked for; " +
 	"return each row under the key as it was given, or set Options.Key to give both spellings one text")
 
-// Match completes the rows of a call whose result has keys that are not == to any
-// that were asked for. byID is all of that result, and take gives a row's entry a
-// value from it. A key that is left out is absent only if every id in the result
-// was asked for: else the origin may know the key by another spelling.
+// Match completes the rows of a call that has left some keys out. byID is all of
+// its result, and take gives a row's entry a value from that. A key that is left
+// out is absent only if nothing in the result may be its row under another spelling.
 func Match[V any](rows []Row, byID map[string]V, take func(*cached.Entry, V)) {
+	unasked, spellings := len(byID), make(map[string]bool, len(byID))
+	for id := range byID {
+		spellings[fold(id)] = true
+	}
 	var left []*Row
 	for i := range rows {
 		e := rows[i].Entry
-		if value, found := byID[e.Key.ID]; !found {
+		value, found := byID[e.Key.ID]
+		if !found {
 			left = append(left, &rows[i])
-		} else if e.Absent {
+		} else if unasked--; e.Absent {
 			take(e, value)
 		}
 	}
-	for _, row := range rows {
-		delete(byID, row.Entry.Key.ID)
-	}
 	for _, row := range left {
-		switch {
-		case len(byID) == 0:
-		case len(rows) > 1:
+		switch respelled := spellings[fold(row.Entry.Key.ID)]; {
+		case len(rows) > 1 && (respelled || unasked > 0):
 			*row = Row{Err: ErrLoadAgain}
-		case mayHaveRowOf(byID, row.Entry.Key.ID):
+		case respelled || unasked == 1:
+			// With more, the loader returns rows unasked, such as a whole small table.
 			*row = Row{Err: errOtherKey}
 		}
 	}
 }
 
-// mayHaveRowOf reports whether the result of a call for one key may have that
-// key's row under another text. A loader that returns many rows for one key
-// returns more than it is asked for, such as a whole small table.
-func mayHaveRowOf[V any](unasked map[string]V, id string) bool {
-	for other := range unasked {
-		if len(unasked) == 1 || strings.EqualFold(strings.TrimSpace(other), strings.TrimSpace(id)) {
-			return true
-		}
-	}
-	return false
-}
+// fold removes what the common collations ignore.
+func fold(id string) string { return strings.ToLower(strings.TrimSpace(id)) }

@@ -147,6 +147,8 @@ func TestContractARowUnderAnotherSpellingIsNotTakenForAbsent(t *testing.T) {
 		rows, err := c.GetMany(w.Context(), keys)
 		equal(w, "the rows", rows, map[string]string{"b": "row b"})
 		w.mentions(err, "1 of the keys failed")
+		_, err = c.GetMany(w.Context(), []string{"a", "A"})
+		w.mentions(err, "1 of the keys failed")
 		_, err = c.Get(w.Context(), "A")
 		w.mentions(err, "Options.Key")
 		equal(w, "taken for a missing row", errors.Is(err, levee.ErrNotFound), false)

@@ -162,6 +162,19 @@ func TestAFloodOfBadKeysLocksOutNoValidRead(t *testing.T) {
 	})
 }
 
+func TestTheFirstValidReadClosesABreakerThatMalformedKeysHaveOpened(t *testing.T) {
+	eachLoader(t, 1, nil, func(m *mixedLoad) {
+		c := m.caches[0]
+		offer(100, upTo(210), func(int) { _ = errOf(c.Get(m.Context(), m.key(true))) })
+		if !c.Stats().BreakerOpen {
+			m.Fatal("with no good key known, the breaker did not open")
+		}
+		m.get(0, false)
+		bad := picks(400, 0.9)
+		offer(100, upTo(len(bad)), func(i int) { m.get(0, bad[i]) })
+	})
+}
+
 func TestAGoodKeyThatTurnsBadLocksOutNoValidRead(t *testing.T) {
 	eachLoader(t, 1, nil, func(m *mixedLoad) {
 		for range 2 {
