@@ -23,8 +23,6 @@ import (
 // and for the log handler.
 const closeGrace = time.Second
 
-const defaultRedisTimeout = 250 * time.Millisecond
-
 // A Client is one instance: a connection to Redis, and the load slots that its
 // caches share. It is safe for concurrent use.
 type Client struct {
@@ -59,7 +57,9 @@ func Open(url string, opts ClientOptions) (*Client, error) {
 	var b backend.Backend
 	if url != "memory://" {
 		var err error
-		b.Conn, err = conn.Open(url, conn.Options{TLS: opts.TLS, Credentials: opts.Credentials, Timeout: cmp.Or(opts.RedisTimeout, defaultRedisTimeout)})
+		resolved := opts
+		_ = resolved.resolve() // openBackend reports it
+		b.Conn, err = conn.Open(url, conn.Options{TLS: opts.TLS, Credentials: opts.Credentials, Timeout: resolved.RedisTimeout})
 		if err != nil {
 			return nil, fmt.Errorf("levee: %w", err)
 		}

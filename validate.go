@@ -24,7 +24,7 @@ func (o *ClientOptions) resolve() error {
 	option.Number(&c, "MaxLoads", &o.MaxLoads, 32, math.MaxInt)
 	option.Number(&c, "LoadsPerSecond", &o.LoadsPerSecond, 0, 0)
 	option.Duration(&c, "QueueTimeout", &o.QueueTimeout, 2*time.Second, Forever)
-	option.Duration(&c, "RedisTimeout", &o.RedisTimeout, defaultRedisTimeout, Forever)
+	option.Duration(&c, "RedisTimeout", &o.RedisTimeout, 250*time.Millisecond, Forever)
 	return c.Err()
 }
 
