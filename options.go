@@ -33,8 +33,8 @@ type ClientOptions struct {
 	LoadsPerSecond float64
 	// QueueTimeout is the longest wait for a load slot. The default is 2 s.
 	QueueTimeout time.Duration
-	// RedisTimeout is the longest that Redis holds up one call, all its round
-	// trips together. The default is 250 ms.
+	// RedisTimeout is the longest that Redis may answer nothing before the
+	// instance goes on without it. The default is 250 ms.
 	RedisTimeout time.Duration
 	// TLS replaces the configuration that a rediss:// URL implies.
 	TLS *tls.Config
