@@ -92,7 +92,7 @@ func (c *Cache[K, V]) startBloom(n *writes.Namespace) *bloommirror.Mirror {
 		names.Bloom += "2"
 	}
 	return bloommirror.Start(n.Ctx, bloommirror.Config{
-		Cache: n.Name, Store: n.Store, Names: names, Tasks: n.Tasks, Alone: !n.Fleet.Shared(), Scan: c.scanKeys,
+		Cache: n.Name, Store: n.Store, Names: names, Tasks: n.Tasks, MemoryOnly: !n.Fleet.Shared(), Scan: c.scanKeys,
 		FalsePositiveRate: o.Bloom.FalsePositiveRate, RebuildEvery: o.Bloom.RebuildEvery, ChecksPerSecond: o.Bloom.ChecksPerSecond,
 		MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 	})

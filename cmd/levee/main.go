@@ -1,5 +1,5 @@
 // Levee shows what the levee library does, and lets an operator look at and
-// mend the caches that it keeps in Redis. Run "levee --help" for the commands.
+// fix the caches that it keeps in Redis. Run "levee --help" for the commands.
 package main
 
 import (
@@ -39,7 +39,7 @@ type commands struct {
 	Caches     cachesCommand     `cmd:"" help:"List the caches that a Redis knows."`
 	Inspect    inspectCommand    `cmd:"" help:"Show the state, age, lease and size of one entry."`
 	Invalidate invalidateCommand `cmd:"" help:"Invalidate keys, tags or a whole cache, in every instance."`
-	Doctor     doctorCommand     `cmd:"" help:"Check that a Redis is fit for levee, and say how to mend it."`
+	Doctor     doctorCommand     `cmd:"" help:"Check that a Redis is fit for levee, and say how to fix it."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
@@ -129,7 +129,7 @@ func (c *console) conclude(ctx context.Context, err error) int {
 // secret matches the part of an argument that may hold a password.
 var secret = regexp.MustCompile(`(?is):.*@.*|password=.*`)
 
-// hideSecrets mends the parser's errors, which quote a misplaced address.
+// hideSecrets fixes the parser's errors, which quote a misplaced address.
 func hideSecrets(message string, args []string) string {
 	for _, arg := range args {
 		if part := secret.FindString(arg); part != "" {

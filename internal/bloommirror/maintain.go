@@ -93,7 +93,7 @@ func (m *Mirror) maintain(ctx context.Context) {
 // step fetches the fleet's filter if that is newer, and then scans the origin or
 // stores a snapshot if that is due.
 func (m *Mirror) step(ctx context.Context, askedAt mono.Time) error {
-	if m.Alone {
+	if m.MemoryOnly {
 		if m.scanDue(askedAt) {
 			return m.scan(ctx)
 		}

@@ -29,8 +29,8 @@ type Config struct {
 	Store *store.Store
 	Names store.Names
 	Tasks *tasks.Group
-	// Alone says that there is no Redis, and so no other instance.
-	Alone bool
+	// MemoryOnly says that there is no Redis, and so no other instance.
+	MemoryOnly bool
 	// Scan yields the hash of every key in the origin.
 	Scan              func(context.Context) iter.Seq2[uint64, error]
 	FalsePositiveRate float64
@@ -93,7 +93,7 @@ func Start(ctx context.Context, cfg Config) *Mirror {
 		maintainNow: make(chan struct{}, 1),
 		requests:    make(chan request),
 	}
-	if m.Alone {
+	if m.MemoryOnly {
 		m.trustedUntil.Store(int64(mono.Never))
 	} else {
 		m.Tasks.Go(func() { m.follow(ctx) })

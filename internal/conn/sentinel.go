@@ -101,8 +101,8 @@ func (s *sentinels) poll(sentinel *redis.Client, seed bool) {
 	delete(s.views, addr)
 }
 
-// askMaster reads the epoch before the address, so that a new epoch never vouches
-// for an old master.
+// askMaster reads the epoch before the address, so that a new epoch is never paired
+// with an old master.
 func (s *sentinels) askMaster(ctx context.Context, sentinel *redis.Client) (view, error) {
 	replies := s.send(ctx, sentinel, []Command{
 		{Args: []string{"SENTINEL", "MASTER", s.cfg.masterSet}},

@@ -95,7 +95,7 @@ func (t *Table) applyWrite(id string, soft bool, then func()) {
 
 // DropLocalState implements [writes.Reader].
 func (t *Table) DropLocalState() {
-	t.Tags.Doubt()
+	t.Tags.DropLocalState()
 	if t.Tags.Sync(); t.Bloom != nil {
 		t.Bloom.Verify()
 	}

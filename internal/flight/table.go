@@ -129,7 +129,7 @@ func (t *Table) shardOf(id string) *shard {
 
 // Close implements [writes.Reader].
 func (t *Table) Close() {
-	t.Tags.Doubt() // no more local hits
+	t.Tags.DropLocalState() // no more local hits
 	var fx effects
 	for i := range t.shards {
 		s := &t.shards[i]

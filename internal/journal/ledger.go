@@ -119,8 +119,8 @@ func (l *Ledger) NoteAll() {
 	})
 }
 
-// Doubt makes all that this instance holds invalid, though nothing was written.
-func (l *Ledger) Doubt() {
+// DropLocalState makes all that this instance holds invalid, though nothing was written.
+func (l *Ledger) DropLocalState() {
 	l.change(func(v *View) {
 		v.Version++
 		v.cleared.version = v.Version

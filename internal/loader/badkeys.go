@@ -19,7 +19,7 @@ import (
 const blindChecks = 4
 
 // load calls the loader for all the Run's keys. If that fails and the origin is
-// sound, each key of a batch is loaded again in one of half the size, until the
+// working, each key of a batch is loaded again in one of half the size, until the
 // bad ones are alone and get their own errors.
 func (r *Run) load() {
 	breaker := r.loader.Breaker

@@ -126,7 +126,7 @@ func (e Entry) Outcome() Outcome {
 	return Outcome(e.raw[headOutcome])
 }
 
-// Value returns the entry's value of the given shape, if it has a sound one.
+// Value returns the entry's value of the given shape, if it has an undamaged one.
 func (e Entry) Value(shape uint64, now mono.Time) (Value, bool) {
 	for v := range e.Values(now) {
 		if v.Shape == shape&shapeMask {
@@ -136,7 +136,7 @@ func (e Entry) Value(shape uint64, now mono.Time) (Value, bool) {
 	return Value{}, false
 }
 
-// Values yields the entry's sound values, the latest written first.
+// Values yields the entry's undamaged values, the latest written first.
 func (e Entry) Values(now mono.Time) iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		if !e.Readable() {

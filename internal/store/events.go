@@ -10,7 +10,7 @@ import (
 )
 
 // deafAfter is how long a subscription may miss its heartbeats. One can look
-// sound and hear nothing, as on a master that Sentinel has replaced.
+// healthy and deliver nothing, as on a master that Sentinel has replaced.
 const deafAfter = 3 * probeEvery
 
 // An Event is something that happened to a key.

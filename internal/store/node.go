@@ -25,7 +25,7 @@ const (
 	maxTripBytes = 4 << 20
 )
 
-// A node is the lane to one Redis master. Operations that arrive while its
+// A node is the queue of one Redis master. Operations that arrive while its
 // round trips are in flight leave together in the next. No timer is involved,
 // so a lone operation waits for nothing.
 type node struct {
@@ -79,7 +79,7 @@ func (n *node) dispatch() {
 	live := n.liveTrips()
 	if out := len(live); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(live[out-1].sentAt) > max(tripGap, n.tripTime/maxTrips) {
 		n.gathering = true
-		n.store.workers.Go(n.travel)
+		n.store.workers.Go(n.roundTrip)
 	}
 }
 
@@ -93,19 +93,19 @@ func (n *node) liveTrips() []*trip {
 	return live
 }
 
-// travel makes one round trip and delivers its replies.
-func (n *node) travel() {
+// roundTrip makes one round trip and delivers its replies.
+func (n *node) roundTrip() {
 	runtime.Gosched() // callers woken by the last reply are about to ask again
-	t := n.depart()
+	t := n.startTrip()
 	if t == nil {
 		return
 	}
 	t.run()
-	n.arrive(t)
+	n.endTrip(t)
 	t.deliver()
 }
 
-func (n *node) depart() *trip {
+func (n *node) startTrip() *trip {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.gathering = false
@@ -131,9 +131,9 @@ func (n *node) depart() *trip {
 	return t
 }
 
-// arrive claims the operations of a trip that have not been given up, and
+// endTrip claims the operations of a trip that have not been given up, and
 // lets the next trip leave while these are being delivered.
-func (n *node) arrive(t *trip) {
+func (n *node) endTrip(t *trip) {
 	unheard := t.unheard()
 	if unheard != nil && t.ctx.Err() == nil {
 		n.markDown(unheard)

@@ -6,7 +6,7 @@ import (
 	"github.com/leveecache/levee/internal/mono"
 )
 
-// maxDrift is how fast two sound clocks can part: one part in this many.
+// maxDrift is how fast two working clocks can part: one part in this many.
 const maxDrift = 2000
 
 // An offset is how far a node's clock is ahead of the instance's, known to lie

@@ -15,7 +15,7 @@ import (
 // So each MGET also asks for the master's mark, which the probe leaves and Redis
 // does not replicate. A reply without it is discarded, and the keys are read
 // again by script. Scripts are used from the start where there can be no mark,
-// and behind a sharded endpoint, where the mark would vouch for one shard only.
+// and behind a sharded endpoint, where the mark would prove that of one shard only.
 
 // Once a replica has answered, scripts are used for a time that doubles each time.
 // It starts short, since a mark that was lost and left again looks the same.

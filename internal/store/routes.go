@@ -25,7 +25,7 @@ const (
 	Cluster
 )
 
-// routes says which node's lane a key takes. The client library does the real
+// routes says which node a key goes to. The client library does the real
 // routing, so routes that are out of date cost isolation, never correctness.
 type routes struct {
 	layout Layout

@@ -64,7 +64,7 @@ func connectionFix(err error, prefix string) string {
 
 func mentions(err error, word string) bool { return err != nil && strings.Contains(err.Error(), word) }
 
-// grant mends only what err is about, because Redis refuses a pattern for a
+// grant fixes only what err is about, because Redis refuses a pattern for a
 // user who already has all keys or all channels.
 func grant(err error, prefix string) string {
 	rules := commands

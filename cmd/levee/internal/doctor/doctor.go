@@ -85,7 +85,7 @@ func (r Report) String() string {
 		}
 	}
 	if !r.Complete {
-		b.WriteString("\nThe other checks need this mended first.\n")
+		b.WriteString("\nThe other checks need this fixed first.\n")
 	}
 	return b.String()
 }
