@@ -18,6 +18,7 @@ var allowed = []string{
 	"google.golang.org/protobuf",
 
 	// Only the tests import these.
+	"github.com/google/uuid",
 	"go.uber.org/goleak",
 	"pgregory.net/rapid",
 
@@ -25,8 +26,6 @@ var allowed = []string{
 	"github.com/cespare/xxhash/v2",
 	"github.com/dgryski/go-rendezvous",
 	"github.com/klauspost/cpuid/v2",
-	"go.yaml.in/yaml/v3",
-	"golang.org/x/sys",
 }
 
 func TestTheModuleRequiresOnlyWhatIsOnTheList(t *testing.T) {
