@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ const (
 	MaxPipelines = 16
 	// poolSize leaves room for pipelines that their callers have given up.
 	poolSize = 4 * MaxPipelines
+	// bufferSize holds a usual round trip. Each connection has two.
+	bufferSize = 16 << 10
 
 	// credentialsTimeout leaves room for a call to a secret store.
 	credentialsTimeout = 10 * time.Second
@@ -56,7 +59,7 @@ func (d *dialer) newClient(addr string, login login, locate func() string) *redi
 	if locate == nil {
 		locate = func() string { return addr }
 	}
-	return redis.NewClient(&redis.Options{
+	opts := &redis.Options{
 		Network: d.network, Addr: addr, DB: login.db,
 		Dialer:                     func(context.Context, string, string) (net.Conn, error) { return d.dial(p, locate()), nil },
 		CredentialsProviderContext: func(context.Context) (string, string, error) { return d.credentials(login) },
@@ -68,7 +71,14 @@ func (d *dialer) newClient(addr string, login login, locate func() string) *redi
 		MaxRetries: -1, ContextTimeoutEnabled: true,
 		DialTimeout: d.dialTimeout, ReadTimeout: d.replyTimeout, WriteTimeout: d.replyTimeout, PoolTimeout: d.replyTimeout,
 		PoolSize: poolSize, MaxIdleConns: MaxPipelines, ConnMaxIdleTime: -1,
-	})
+		ReadBufferSize: bufferSize, WriteBufferSize: bufferSize,
+	}
+	// Newer versions would keep a second pool for pipelines, with large buffers.
+	// Naming the option would force such a version on users.
+	if size := reflect.ValueOf(opts).Elem().FieldByName("PipelinePoolSize"); size.CanInt() {
+		size.SetInt(-1)
+	}
+	return redis.NewClient(opts)
 }
 
 // credentials does not use the context of the command that needs the connection:

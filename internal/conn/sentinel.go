@@ -123,9 +123,7 @@ func (s *sentinels) askMaster(ctx context.Context, sentinel *redis.Client) (view
 // pollPeers starts to poll the live Sentinels that are not polled yet.
 func (s *sentinels) pollPeers(sentinel *redis.Client) {
 	peers := redis.NewMapStringStringSliceCmd(s.ctx, "SENTINEL", "SENTINELS", s.cfg.masterSet)
-	pipe := sentinel.Pipeline() // which has the open connection
-	_ = pipe.Process(s.ctx, peers)
-	_, _ = pipe.Exec(s.ctx) // without this right, the seeds will do
+	_ = sentinel.Process(s.ctx, peers) // without this right, the seeds will do
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, peer := range peers.Val() {
