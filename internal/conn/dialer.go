@@ -61,7 +61,7 @@ func (d *dialer) newClient(addr string, login login, locate func() string) *redi
 	}
 	opts := &redis.Options{
 		Network: d.network, Addr: addr, DB: login.db,
-		Dialer:                     func(context.Context, string, string) (net.Conn, error) { return d.dial(p, locate()), nil },
+		Dialer:                     func(ctx context.Context, _, _ string) (net.Conn, error) { return d.dial(ctx, p, locate()), nil },
 		CredentialsProviderContext: func(context.Context) (string, string, error) { return d.credentials(login) },
 		OnConnect:                  d.setName,
 
@@ -108,8 +108,14 @@ func (d *dialer) setName(ctx context.Context, cn *redis.Conn) error {
 // dial never fails: it returns a socket whose first use does. go-redis answers a
 // failed dial with a line on stderr and with pauses, and after several it leaves
 // the server alone for a second, on a goroutine that outlives Close.
-func (d *dialer) dial(p *peer, addr string) net.Conn {
-	s, err := d.connect(p, addr)
+func (d *dialer) dial(caller context.Context, p *peer, addr string) net.Conn {
+	// A dial ends at its caller's deadline, but outlives a cancellation, so that
+	// a distant server is reached even if each command is given up first.
+	deadline := time.Now().Add(d.dialTimeout)
+	if theirs, ok := caller.Deadline(); ok && theirs.Before(deadline) {
+		deadline = theirs
+	}
+	s, err := d.connect(p, addr, deadline)
 	if err != nil {
 		unused, _ := net.Pipe()
 		return failedSocket{unused, fmt.Errorf("%w", err)} // go-redis takes one wrapping off
@@ -117,8 +123,8 @@ func (d *dialer) dial(p *peer, addr string) net.Conn {
 	return s
 }
 
-func (d *dialer) connect(p *peer, addr string) (*socket, error) {
-	ctx, cancel := context.WithTimeout(d.ctx, d.dialTimeout)
+func (d *dialer) connect(p *peer, addr string, deadline time.Time) (*socket, error) {
+	ctx, cancel := context.WithDeadline(d.ctx, deadline)
 	defer cancel()
 	s := &socket{dialer: d, peer: p, dialed: addr}
 	var err error
