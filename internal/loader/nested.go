@@ -68,33 +68,33 @@ func (ns *nests) Await(l *Run, id string) Cycle {
 			}
 		}
 	}
-	found := ns.path(id, l, map[*Run]bool{})
 	l.awaits[id]++
-	return found
+	switch {
+	case !ns.leadsTo(id, l, map[*Run]bool{}, true):
+		return NoCycle
+	case ns.leadsTo(id, l, map[*Run]bool{}, false):
+		return TrueCycle
+	}
+	return MergedCycle
 }
 
-// path looks for a chain of waits from the loader of an id to the goal.
-func (ns *nests) path(id string, goal *Run, seen map[*Run]bool) Cycle {
-	calls := ns.calls[id]
-	if len(calls) == 0 || seen[calls[len(calls)-1]] {
-		return NoCycle
-	}
-	l := calls[len(calls)-1]
-	seen[l] = true
-	found := NoCycle
-	if l == goal {
-		found = TrueCycle
-	}
-	for next := range l.awaits {
-		if found != NoCycle {
-			break
+// leadsTo looks for a chain of waits from a loader of an id to the goal. An id
+// can have several loaders at once, and a read may wait for any of them.
+func (ns *nests) leadsTo(id string, goal *Run, seen map[*Run]bool, throughMerged bool) bool {
+	for _, l := range ns.calls[id] {
+		if seen[l] || len(l.IDs) > 1 && !throughMerged {
+			continue
 		}
-		found = ns.path(next, goal, seen)
+		if seen[l] = true; l == goal {
+			return true
+		}
+		for next := range l.awaits {
+			if ns.leadsTo(next, goal, seen, throughMerged) {
+				return true
+			}
+		}
 	}
-	if found != NoCycle && len(l.IDs) > 1 {
-		return MergedCycle
-	}
-	return found
+	return false
 }
 
 // StopAwaiting undoes one Await.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -133,14 +134,26 @@ func TestContractOneBadKeyFailsAloneAndIsNotCachedAsAbsent(t *testing.T) {
 		w.fleet.Options.MaxLoads = 1 // so that the order of the calls is known
 		origin, a, b := w.pair(rowOptions{})
 		w.is(w.get(a, 100), 1)
-		origin.SetHook(failOn(15))
+		// A check of the origin is a call for a key that it has already answered.
+		var checks atomic.Int64
+		answered, bad := map[int64]bool{100: true}, failOn(15)
+		origin.SetHook(func(ctx context.Context, ids []int64) error {
+			if answered[ids[0]] {
+				checks.Add(1)
+			}
+			err := bad(ctx, ids)
+			for _, id := range ids {
+				answered[id] = err == nil
+			}
+			return err
+		})
 		found, failed := w.getMany(a, span(0, 16))
 		equal(w, "the keys found", found, span(0, 15))
 		equal(w, "the keys that failed", failed, []int64{15})
 		// The whole, two halves of 8, 4, 2 and 1, and at most a check for each split.
 		// On Redis a half can be ready in parts, but no key has to go singly.
-		if calls := origin.Calls() - origin.Loads(100); w.loadMany && (w.alone() && calls != 9 || calls > 16 || origin.Loads(100) > 1+4) {
-			w.Errorf("%d calls and %d checks", calls, origin.Loads(100)-1)
+		if calls := origin.Calls() - 1 - int(checks.Load()); w.loadMany && (w.alone() && calls != 9 || calls > 16 || checks.Load() > 4) {
+			w.Errorf("%d calls and %d checks", calls, checks.Load())
 		}
 		origin.SetHook(nil)
 		calls := origin.Calls()
