@@ -33,6 +33,7 @@ type node struct {
 	addr    string
 	up      atomic.Bool // false while the node is off the read path
 	partial atomic.Bool // one of the shards behind it fails
+	crowded atomic.Bool // the latest trip to end had company, or served several
 	offset  atomic.Pointer[offset]
 	// plainReadsFrom is when reads may be MGETs: see reads.go.
 	plainReadsFrom atomic.Int64
@@ -95,7 +96,9 @@ func (n *node) liveTrips() []*trip {
 
 // roundTrip makes one round trip and delivers its replies.
 func (n *node) roundTrip() {
-	runtime.Gosched() // callers woken by the last reply are about to ask again
+	if n.crowded.Load() {
+		runtime.Gosched() // callers woken by the last reply are about to ask again
+	}
 	t := n.startTrip()
 	if t == nil {
 		return
@@ -146,6 +149,7 @@ func (n *node) endTrip(t *trip) {
 	if size, ok := t.meanReadBytes(); ok {
 		n.readBytes = size
 	}
+	n.crowded.Store(len(t.ops) > 1 || len(n.trips) > 1)
 	n.trips = slices.DeleteFunc(n.trips, func(other *trip) bool { return other == t })
 	for i, op := range t.ops {
 		if op.finished {
