@@ -167,7 +167,7 @@ func TestScanCoversEveryShardOrFails(t *testing.T) {
 		for _, key := range want {
 			puts = append(puts, store.Put(key, "v", time.Hour))
 		}
-		testenv.Check(t, s.Do(s.Deadline(), puts))
+		testenv.Check(t, s.Do(puts))
 		for keys, scanErr := range s.Scan("p:row:") {
 			got, err = append(got, keys...), scanErr
 		}
