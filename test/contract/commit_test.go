@@ -156,7 +156,10 @@ func TestContractALeaseThatCameWithAReadIsGivenUpIfNoSlotComesFree(t *testing.T)
 		tap := w.tapped(0)
 		origin, a, b := w.pair(rowOptions{})
 		slow, other := w.one(rowOptions{})
-		w.is(w.get(a, missing), absent)
+		for _, c := range []*rowCache{a, other} { // so that the reply that is held is only for the lease
+			w.is(w.get(c, missing), absent)
+			fleettest.AwaitStored(w, c, missing)
+		}
 		reply := tap.holdReply(acquireCommand)
 		queued := byGet.begin(w.Context(), a)
 		receive(w, "the lease", reply.reached)

@@ -204,9 +204,10 @@ func TestReadsBypassTheCacheOfAGoRedisClient(t *testing.T) {
 	defer client.Close()
 	awaitHealthy(t, client)
 	c := fleettest.Cache(t, client, "row", options{Load: fleettest.NewOrigin(rows).Load, Local: noLocal})
+	testenv.Check(t, c.Set(t.Context(), 1, fleettest.Row{ID: 1}))
 	for range 20 {
 		before := mgets()
-		if _, err := c.Get(t.Context(), 1); err != nil || mgets() == before {
+		if _, err := c.GetCached(t.Context(), 1); err != nil || mgets() == before {
 			t.Fatalf("a read did not reach Redis: %v", err)
 		}
 	}

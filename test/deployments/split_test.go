@@ -58,8 +58,9 @@ func TestOnceAReplicaHasAnsweredAReadTakesOneCommand(t *testing.T) {
 	awaitHealthy(t, client)
 	c := fleettest.Cache(t, client, "row", options{Load: fleettest.NewOrigin(rows).Load, Local: noLocal})
 	for _, id := range allRows() {
-		_, err := c.Get(t.Context(), id)
-		testenv.Check(t, err)
+		if _, err := c.GetCached(t.Context(), id); !errors.Is(err, levee.ErrNotCached) { // a Get would ask for the lease too
+			t.Fatal(err)
+		}
 	}
 	if n := tap.Count(isMGET); n < 1 || n > 4 { // the fifth would come after half a minute
 		t.Errorf("%d of %d reads were sent as MGET, want only the first and a few retrials", n, rows)
