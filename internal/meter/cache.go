@@ -5,7 +5,8 @@ import "sync/atomic"
 // Cache is all that is counted of one cache. What every read adds to is striped.
 // levee.Stats says what the counts mean.
 type Cache struct {
-	LocalHits, LocalMisses, RedisHits, BloomRejections, StaleAnswers, Joined Counter
+	Hot
+	RedisHits, StaleAnswers, Joined Counter
 
 	// LateLocalHits were answered from the local tier after joining a flight.
 	LateLocalHits                                         atomic.Uint64
@@ -15,6 +16,5 @@ type Cache struct {
 	Oversize, Unencodable, Undecodable, Unannounced       atomic.Uint64
 
 	WaitTimes, LoadTimes Histogram
-	Hot                  Hot
 	Big                  Big
 }

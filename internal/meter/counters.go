@@ -11,28 +11,30 @@ import (
 const (
 	stripeBits = 6
 	golden     = 0x9E3779B97F4A7C15 // multiplying by it spreads any sequence evenly
-
-	// SampleEvery is how many counts one sample stands for.
-	SampleEvery = 1 << sampleBits
-	sampleBits  = 7
 )
 
 // A Counter is a sum that many cores can add to without sharing a cache line.
 type Counter struct {
+	// skip has a high bit set for each halving of the share of calls that are sampled.
+	skip    atomic.Uint64
+	_       [56]byte
 	stripes [1 << stripeBits]struct {
 		n atomic.Uint64
 		_ [56]byte
 	}
 }
 
-// Add adds n. It reports true for one in SampleEvery of the calls that add one,
-// at uneven gaps, so that no rhythm of the callers is favoured.
+// Add adds n. It reports true for the share of calls that sampleOneIn has set, at
+// uneven gaps, so that no rhythm of the callers is favoured.
 func (c *Counter) Add(n int) (sample bool) {
 	// The address of a local stands in for the goroutine's identity.
 	var local byte
 	stripe := uint64(uintptr(unsafe.Pointer(&local))>>11) * golden >> (64 - stripeBits)
-	return c.stripes[stripe].n.Add(uint64(n))*golden>>(64-sampleBits) == 0
+	return c.stripes[stripe].n.Add(uint64(n))*golden&c.skip.Load() == 0
 }
+
+// sampleOneIn makes Add report one in 2^power of the calls that add one.
+func (c *Counter) sampleOneIn(power int) { c.skip.Store(^(^uint64(0) >> power)) }
 
 // Sum returns the total.
 func (c *Counter) Sum() (sum uint64) {

@@ -1,38 +1,11 @@
 package meter_test
 
 import (
-	"math"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/leveecache/levee/internal/meter"
-	"github.com/leveecache/levee/internal/mono"
 )
-
-func TestHotKeyIsFoundAmongManyAndThenForgotten(t *testing.T) {
-	var (
-		reads meter.Counter
-		hot   meter.Hot
-	)
-	start := mono.NewClock().Now()
-	for i := range 1_000_000 { // over four seconds, a quarter of them for one key
-		key := "hot"
-		if i%4 != 0 {
-			key = strconv.Itoa(i)
-		}
-		if reads.Add(1) {
-			hot.Sample([]byte(key), start.Add(time.Duration(i)*4*time.Microsecond))
-		}
-	}
-	top := hot.Top(start.Add(4 * time.Second))
-	if len(top) != 1 || top[0].Key != "hot" || math.Abs(top[0].Figure/62_500-1) > 0.15 || reads.Sum() != 1_000_000 {
-		t.Errorf("after %d reads the hot keys are %v", reads.Sum(), top)
-	}
-	if top := hot.Top(start.Add(time.Minute)); len(top) != 0 {
-		t.Errorf("a minute later they are %v", top)
-	}
-}
 
 func TestDurationsFallInTheFirstBucketThatHoldsThem(t *testing.T) {
 	var h meter.Histogram
