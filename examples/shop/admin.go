@@ -29,7 +29,8 @@ func adminHandler(shop *catalog, client *levee.Client) http.Handler {
 		if e, err := readEdit(w, r); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		} else if err := shop.update(r.Context(), productID(r), e); err != nil {
-			fail(w, err)
+			p := problemOf(err)
+			http.Error(w, p.Title, p.Status)
 		} else {
 			w.WriteHeader(http.StatusNoContent)
 		}
@@ -44,15 +45,20 @@ type edit struct {
 }
 
 func readEdit(w http.ResponseWriter, r *http.Request) (e edit, err error) {
-	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, 4<<10))
+	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	body.DisallowUnknownFields()
 	switch err := body.Decode(&e); {
 	case err != nil:
 		return e, err
-	case e.Name == "" || utf8.RuneCountInString(e.Name) > 200 || strings.ContainsFunc(e.Name, unicode.IsControl):
-		return e, errors.New("name must be one line of 1 to 200 characters")
+	case !strings.ContainsFunc(e.Name, isVisible) || utf8.RuneCountInString(e.Name) > 200 || strings.ContainsFunc(e.Name, unicode.IsControl):
+		return e, errors.New("name must be one line of 1 to 200 characters, and not blank")
 	case e.Cents < 1:
 		return e, errors.New("cents must be at least 1")
 	}
 	return e, nil
+}
+
+// isVisible is false for spaces, and for characters of no width.
+func isVisible(r rune) bool {
+	return unicode.In(r, unicode.L, unicode.N, unicode.P, unicode.S) && !unicode.Is(unicode.Other_Default_Ignorable_Code_Point, r)
 }

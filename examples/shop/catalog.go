@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"regexp"
 	"slices"
 	"time"
 
@@ -11,11 +12,13 @@ import (
 )
 
 // A catalog is the database behind its caches. Every write commits first, and
-// then invalidates what it changed.
+// then invalidates what it changed. One that fails before its commit invalidates
+// nothing, so that pages stay cached while the database is down.
 type catalog struct {
 	db       *database
 	products *levee.Cache[int64, product]
 	listings *levee.Cache[listingKey, listing]
+	orders   *levee.Cache[string, order]
 }
 
 // A listingKey names one page of a category.
@@ -30,6 +33,18 @@ const maxPages = 100
 func (k listingKey) validate() error {
 	if !slices.Contains(categories, k.Category) || k.Page < 1 || k.Page > maxPages {
 		return errors.New("no such page")
+	}
+	return nil
+}
+
+// orderID matches what rand.Text returns, and fits the column.
+var orderID = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+
+var errBadOrderID = errors.New("not an order id")
+
+func validateOrderID(id string) error {
+	if !orderID.MatchString(id) {
+		return errBadOrderID
 	}
 	return nil
 }
@@ -52,7 +67,15 @@ func newCatalog(client *levee.Client, db *database) (*catalog, error) {
 		// A new price can shift every page of a category, so they share a tag.
 		Tags: func(k listingKey, _ listing) []string { return []string{k.Category} },
 	})
-	return &catalog{db, products, listings}, err
+	if err != nil {
+		return nil, err
+	}
+	orders, err := levee.New(client, "order", levee.Options[string, order]{
+		TTL:         time.Minute,
+		LoadMany:    db.orders,
+		ValidateKey: validateOrderID,
+	})
+	return &catalog{db, products, listings, orders}, err
 }
 
 // warm preloads products. A shop that could not is slower, and still opens.
@@ -70,7 +93,7 @@ func (c *catalog) warm(ctx context.Context) {
 func (c *catalog) imported(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	logUnconfirmed(c.products.Clear(ctx), c.listings.Clear(ctx), c.products.RebuildBloom(ctx))
+	logUnconfirmed(c.products.Clear(ctx), c.listings.Clear(ctx), c.orders.Clear(ctx), c.products.RebuildBloom(ctx))
 }
 
 func (c *catalog) update(ctx context.Context, id int64, e edit) error {
@@ -78,31 +101,36 @@ func (c *catalog) update(ctx context.Context, id int64, e edit) error {
 	if err != nil {
 		return err
 	}
-	// The write is not cancelled with the request, or it could land after the
-	// invalidation. That follows an error too, which may hide a commit.
-	err = c.db.update(context.WithoutCancel(ctx), id, e)
-	logUnconfirmed(c.products.Invalidate(ctx, id), c.listings.InvalidateTags(ctx, p.Category))
+	if err = c.db.update(ctx, id, e); mayHaveCommitted(err) {
+		logUnconfirmed(c.products.Invalidate(ctx, id), c.listings.InvalidateTags(ctx, p.Category))
+	}
 	return err
 }
 
-var errSoldOut = errors.New("sold out")
-
-// buy sells one item, and returns the order's id. The cache may only say no:
-// it turns the crowd away once the stock is gone, and the database alone
+// buy places an order, once however often it is called. The cache may only say
+// no: it turns the crowd away once the stock is gone, and the database alone
 // decides who gets the last one.
-func (c *catalog) buy(ctx context.Context, id int64) (string, error) {
-	p, err := c.products.Get(ctx, id)
+func (c *catalog) buy(ctx context.Context, o order) error {
+	if err := validateOrderID(o.ID); err != nil {
+		return err
+	}
+	p, err := c.products.Get(ctx, o.ProductID)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if p.Stock == 0 {
-		return "", errSoldOut
+	if p.Stock == 0 { // perhaps through this very order
+		if _, err = c.orders.Get(ctx, o.ID); errors.Is(err, levee.ErrNotFound) {
+			return errSoldOut
+		}
+		return err
 	}
-	order, err := c.db.sell(ctx, id)
-	if !errors.Is(err, errSoldOut) { // any other error may hide a commit
-		logUnconfirmed(c.products.Invalidate(ctx, id))
+	if err = c.db.sell(ctx, o); mayHaveCommitted(err) {
+		logUnconfirmed(c.products.Invalidate(ctx, o.ProductID), c.orders.Invalidate(ctx, o.ID))
 	}
-	return order, err
+	if errors.Is(err, errAlreadyPlaced) {
+		return nil
+	}
+	return err
 }
 
 // logUnconfirmed does not fail the request: the database has the change, and

@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -35,6 +35,12 @@ type offer struct {
 	ID    int64
 	Name  string
 	Cents int
+}
+
+// An order is the sale of one item. The buyer's form chooses its id.
+type order struct {
+	ID        string
+	ProductID int64
 }
 
 // A database is the shop's SQL. It knows nothing of caching.
@@ -95,16 +101,32 @@ func selectAll[T any](ctx context.Context, db *database, fields func(*T) []any, 
 	return all, rows.Err()
 }
 
-func (db *database) products(ctx context.Context, ids []int64) (map[int64]product, error) {
-	args := make([]any, len(ids))
-	for i, id := range ids {
-		args[i] = id
+// inList returns "(?, ?)" with a mark for each key, and the keys as arguments.
+func inList[K comparable](keys []K) (marks string, args []any) {
+	for _, key := range keys {
+		args = append(args, key)
 	}
+	return "(?" + strings.Repeat(", ?", len(keys)-1) + ")", args
+}
+
+func (db *database) products(ctx context.Context, ids []int64) (map[int64]product, error) {
+	marks, args := inList(ids)
 	rows, err := selectAll(ctx, db, func(p *product) []any { return []any{&p.ID, &p.Category, &p.Name, &p.Cents, &p.Stock} },
-		"SELECT id, category, name, cents, stock FROM products WHERE id IN (?"+strings.Repeat(", ?", len(ids)-1)+")", args...)
+		"SELECT id, category, name, cents, stock FROM products WHERE id IN "+marks, args...)
 	found := make(map[int64]product, len(rows))
 	for _, p := range rows {
 		found[p.ID] = p
+	}
+	return found, err
+}
+
+func (db *database) orders(ctx context.Context, ids []string) (map[string]order, error) {
+	marks, args := inList(ids)
+	rows, err := selectAll(ctx, db, func(o *order) []any { return []any{&o.ID, &o.ProductID} },
+		"SELECT id, product_id FROM orders WHERE id IN "+marks, args...)
+	found := make(map[string]order, len(rows))
+	for _, o := range rows {
+		found[o.ID] = o
 	}
 	return found, err
 }
@@ -145,36 +167,68 @@ func (db *database) idsAfter(ctx context.Context, last int64) ([]int64, error) {
 		"SELECT id FROM products WHERE id > ? ORDER BY id LIMIT 500", last)
 }
 
-func (db *database) update(ctx context.Context, id int64, e edit) error {
-	_, err := db.ExecContext(ctx, db.bind("UPDATE products SET name = ?, cents = ? WHERE id = ?"), e.Name, e.Cents, id)
-	return err
-}
+// errCommit marks the one failure after which a write may have taken effect.
+var errCommit = errors.New("the commit was not confirmed")
 
-// sell takes one item out of stock and records its order, or returns errSoldOut.
-func (db *database) sell(ctx context.Context, id int64) (order string, err error) {
+func mayHaveCommitted(err error) bool { return err == nil || errors.Is(err, errCommit) }
+
+// transact commits what write does, unless that fails. A caller may leave the queue
+// for a connection, but not a transaction: its commit could land after the invalidation.
+func (db *database) transact(ctx context.Context, write func(context.Context, *sql.Tx) error) error {
 	conn, err := db.Conn(ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer conn.Close()
-	ctx = context.WithoutCancel(ctx) // a buyer may leave the queue, but not halfway through a commit
+	ctx = context.WithoutCancel(ctx)
 	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
-	taken, err := tx.ExecContext(ctx, db.bind("UPDATE products SET stock = stock - 1 WHERE id = ? AND stock > 0"), id)
-	if err != nil {
-		return "", err
+	if err := write(ctx, tx); err != nil {
+		return err
 	}
-	if n, err := taken.RowsAffected(); err != nil {
-		return "", err
-	} else if n == 0 {
-		return "", errSoldOut
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("%w: %w", errCommit, err)
 	}
-	order = rand.Text()
-	if _, err := tx.ExecContext(ctx, db.bind("INSERT INTO orders (id, product_id) VALUES (?, ?)"), order, id); err != nil {
-		return "", err
-	}
-	return order, tx.Commit()
+	return nil
+}
+
+func (db *database) update(ctx context.Context, id int64, e edit) error {
+	return db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, db.bind("UPDATE products SET name = ?, cents = ? WHERE id = ?"), e.Name, e.Cents, id)
+		return err
+	})
+}
+
+var (
+	errSoldOut       = errors.New("sold out")
+	errAlreadyPlaced = errors.New("the order has been placed before")
+)
+
+// sell takes one item out of stock and records its order, or returns
+// errAlreadyPlaced or errSoldOut.
+func (db *database) sell(ctx context.Context, o order) error {
+	return db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		// This locks the product, so the second of two clicks sees the first one's order.
+		taken, err := tx.ExecContext(ctx, db.bind("UPDATE products SET stock = stock - 1 WHERE id = ? AND stock > 0"), o.ProductID)
+		if err != nil {
+			return err
+		}
+		var placed int
+		if err := tx.QueryRowContext(ctx, db.bind("SELECT COUNT(*) FROM orders WHERE id = ?"), o.ID).Scan(&placed); err != nil {
+			return err
+		}
+		switch n, err := taken.RowsAffected(); {
+		case err != nil:
+			return err
+		case placed > 0:
+			return errAlreadyPlaced
+		case n == 0:
+			return errSoldOut
+		}
+		_, err = tx.ExecContext(ctx, db.bind("INSERT INTO orders (id, product_id) VALUES (?, ?)"), o.ID, o.ProductID)
+		return err
+	})
 }

@@ -118,6 +118,9 @@ func (p *process) do(method, url, body string) (int, string) {
 	if err != nil {
 		return 0, err.Error()
 	}
+	if method == http.MethodPost {
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
 	response, err := p.http.Do(request)
 	if err != nil {
 		return 0, err.Error()

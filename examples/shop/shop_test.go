@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"net/http"
@@ -87,10 +88,12 @@ func TestRunsWithNothingInstalled(t *testing.T) {
 		t.Error("the front page has no sale")
 	}
 	p.want(http.StatusOK, http.MethodGet, p.admin+"/dashboard/stats.json", "")
-	for _, path := range []string{"/products/0", "/products/x", "/products/99999999999999999999", "/categories/cars/1", "/categories/hats/0", "/categories/hats/99", "/metrics"} {
-		p.want(http.StatusNotFound, http.MethodGet, p.shop+path, "")
+	for _, path := range []string{"/products/0", "/products/x", "/products/99999999999999999999", "/categories/cars/1", "/categories/hats/0", "/categories/hats/99", "/metrics", "/orders/x", "/orders/" + rand.Text()} {
+		if page := p.want(http.StatusNotFound, http.MethodGet, p.shop+path, ""); !strings.Contains(page, "<nav>") {
+			t.Errorf("%s is no page of the shop: %s", path, page)
+		}
 	}
-	for _, body := range []string{"", `{"cents": 1}`, `{"name": "a"}`, `{"name": "\u0000", "cents": 1}`, `{"name": "a", "cents": 9999999999}`, `{"name": "a", "cents": 1, "stock": 9}`} {
+	for _, body := range []string{"", `{"cents": 1}`, `{"name": "a"}`, `{"name": "  ", "cents": 1}`, `{"name": "\u200b\u3000\u3164", "cents": 1}`, `{"name": "\u0000", "cents": 1}`, `{"name": "a", "cents": 9999999999}`, `{"name": "a", "cents": 1, "stock": 9}`} {
 		p.want(http.StatusBadRequest, http.MethodPut, p.admin+"/products/2", body)
 	}
 	p.want(http.StatusNotFound, http.MethodPut, p.admin+"/products/5000", `{"name": "a", "cents": 1}`)
@@ -112,6 +115,7 @@ func TestTwoShopsOnPostgreSQLAndRedis(t *testing.T) {
 		return b.metric(`levee_answers_total{cache="product",result="bloom"}`) > 0
 	})
 	updateShows(t, a, b)
+	formsPlaceOneOrderEach(t, a, db.Exec)
 	flashSale(t, a, b)
 	wantBooksToBalance(t, db.Exec)
 	b.stop()
@@ -132,6 +136,7 @@ func TestOnMariaDB(t *testing.T) {
 	db := testenv.NewMariaDB(t)
 	p := start(t, "-driver=mysql", "-dsn="+db.DSN(), "-seed", "-redis="+testenv.NewRedis(t, testenv.RedisOptions{}).URL())
 	updateShows(t, p)
+	formsPlaceOneOrderEach(t, p, db.Exec)
 	flashSale(t, p)
 	wantBooksToBalance(t, db.Exec)
 
@@ -143,6 +148,7 @@ func TestOnMariaDB(t *testing.T) {
 	testenv.Check(t, err)
 	_, err = lock.Exec("UPDATE products SET stock = 7 WHERE id = 3")
 	testenv.Check(t, err)
+	p.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	sold := make(chan int, 1)
 	go func() {
 		status, _ := p.do(http.MethodPost, p.shop+"/products/3/orders", "")
@@ -158,7 +164,7 @@ func TestOnMariaDB(t *testing.T) {
 		return status == 0
 	})
 	testenv.Check(t, lock.Commit())
-	if status := <-sold; status != http.StatusOK {
+	if status := <-sold; status != http.StatusSeeOther {
 		t.Errorf("the sale ended with %d", status)
 	}
 	testenv.Check(t, p.wait())

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -19,8 +21,11 @@ var pagesText string
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"categories": func() []string { return categories },
 	"price":      func(cents int) string { return fmt.Sprintf("$%d.%02d", cents/100, cents%100) },
+	"newOrderID": rand.Text,
 	"add":        func(a, b int) int { return a + b },
 }).Parse(pagesText))
+
+const maxBodyBytes = 4 << 10
 
 func shopHandler(shop *catalog) http.Handler {
 	mux := http.NewServeMux()
@@ -28,8 +33,18 @@ func shopHandler(shop *catalog) http.Handler {
 	mux.Handle("GET /products/{id}", page("product", func(r *http.Request) (product, error) {
 		return shop.products.Get(r.Context(), productID(r))
 	}))
-	mux.Handle("POST /products/{id}/orders", page("order", func(r *http.Request) (string, error) {
-		return shop.buy(r.Context(), productID(r))
+	mux.HandleFunc("POST /products/{id}/orders", func(w http.ResponseWriter, r *http.Request) {
+		// The form carries the order's id, so sending it twice places one order.
+		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+		o := order{ID: cmp.Or(r.PostFormValue("order"), rand.Text()), ProductID: productID(r)}
+		if err := shop.buy(r.Context(), o); err != nil {
+			fail(w, err)
+			return
+		}
+		http.Redirect(w, r, "/orders/"+o.ID, http.StatusSeeOther)
+	})
+	mux.Handle("GET /orders/{id}", page("order", func(r *http.Request) (order, error) {
+		return shop.orders.Get(r.Context(), r.PathValue("id"))
 	}))
 	mux.Handle("GET /categories/{category}/{page}", page("listing", func(r *http.Request) (view listingView, err error) {
 		view.Category = r.PathValue("category")
@@ -37,6 +52,7 @@ func shopHandler(shop *catalog) http.Handler {
 		view.listing, err = shop.listings.Get(r.Context(), view.listingKey)
 		return view, err
 	}))
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) { fail(w, levee.ErrNotFound) })
 	return mux
 }
 
@@ -59,23 +75,44 @@ func page[T any](name string, fetch func(*http.Request) (T, error)) http.Handler
 			fail(w, err)
 			return
 		}
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = pages.ExecuteTemplate(w, name, data) // it fails only if the visitor has gone
+		render(w, http.StatusOK, name, data)
 	}
 }
 
-// fail turns an error into a status. Its text may hold SQL, so only the log gets it.
-func fail(w http.ResponseWriter, err error) {
+func render[T any](w http.ResponseWriter, status int, name string, data T) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Cache-Control", "no-store") // no two visits may share a form's order id
+	w.WriteHeader(status)
+	_ = pages.ExecuteTemplate(w, name, data) // it fails only if the visitor has gone
+}
+
+// A problem is what a visitor is told of an error.
+type problem struct {
+	Status      int
+	Title, Text string
+}
+
+// problemOf leaves out the error's text, which may hold SQL. Only the log gets that.
+func problemOf(err error) problem {
 	switch {
 	case errors.Is(err, levee.ErrNotFound), errors.Is(err, levee.ErrInvalidKey):
-		http.Error(w, "There is no such page.", http.StatusNotFound)
+		return problem{http.StatusNotFound, "Not found", "There is no such page."}
+	case errors.Is(err, errBadOrderID):
+		return problem{http.StatusBadRequest, "Bad form", "Open the product's page again, and order from there."}
 	case errors.Is(err, errSoldOut):
-		http.Error(w, "Sold out.", http.StatusConflict)
+		return problem{http.StatusConflict, "Sold out", "The last one has been sold."}
 	case errors.Is(err, levee.ErrOverloaded), errors.Is(err, context.Canceled):
-		w.Header().Set("Retry-After", "1")
-		http.Error(w, "The shop is busy. Please try again.", http.StatusServiceUnavailable)
-	default:
-		slog.Error("a request failed", "error", err)
-		http.Error(w, "Something went wrong.", http.StatusInternalServerError)
+		return problem{http.StatusServiceUnavailable, "The shop is busy", "Please reload this page in a moment."}
 	}
+	slog.Error("a request failed", "error", err)
+	return problem{http.StatusInternalServerError, "Something went wrong", "Please reload this page in a moment. That never places an order twice."}
+}
+
+// fail answers with an error page.
+func fail(w http.ResponseWriter, err error) {
+	p := problemOf(err)
+	if p.Status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	render(w, p.Status, "problem", p)
 }
