@@ -9,7 +9,7 @@
 //
 //	levee.css          colours for light and dark, cards, tiles and tables
 //	uPlot.iife.min.js  a classic script that charts.js needs
-//	charts.js          a module: timeChart, poll, element and number formats
+//	charts.js          a module: timeChart, poll, element, and formats of numbers and times
 //	stats.json         the client's [levee.ClientStats]
 package dashboard
 

@@ -38,7 +38,10 @@ export async function poll(url, { onData, onError, every = 1000, timeout = 3000 
 }
 
 const colorOf = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+
+// A finger never leaves a chart as a mouse does, so what it points at is shown for a time.
+const tapMilliseconds = 4000;
 
 // timeChart draws a chart and its legend in parent, and returns a function that
 // shows rows. A row has a time, in Unix seconds, and a field for each series; a
@@ -58,8 +61,12 @@ export function timeChart(parent, { series, format = count, span = 120, least = 
     item.style.setProperty("--tone", `var(--${s.color})`);
     return item;
   }));
+  const when = element("li", "when");
+  legend.append(when);
   const showFigures = ({ cursor }) => {
-    const row = rows[cursor.idx] ?? rows.at(-1) ?? {};
+    const pointedAt = cursor.left >= 0 ? rows[cursor.idx] : undefined;
+    const row = pointedAt ?? rows.at(-1) ?? {};
+    when.textContent = pointedAt ? `at ${clock(row.time)}` : "";
     series.forEach((s, i) => (figures[i].textContent = format(row[s.field])));
   };
   const box = element("div", "plot");
@@ -90,6 +97,11 @@ export function timeChart(parent, { series, format = count, span = 120, least = 
     }))],
     bands: stacked ? series.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
   }, [[], ...series.map(() => [])], box);
+  let release;
+  box.addEventListener("pointerup", ({ pointerType }) => {
+    clearTimeout(release);
+    if (pointerType !== "mouse") release = setTimeout(() => plot.setCursor({ left: -10, top: -10 }), tapMilliseconds);
+  });
   new ResizeObserver(() => plot.setSize(size())).observe(box);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw());
 

@@ -60,6 +60,7 @@ func newScene(t *testing.T) *scene {
 		}
 	})
 
+	fleettest.Eventually(t, "the pages to be loaded", func() bool { return pages.Stats().Misses >= 4 })
 	s.serve(dashboard.New(client))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		(*s.handler.Load()).ServeHTTP(w, r)
@@ -76,7 +77,37 @@ func shows(id, pattern string) string {
 	return fmt.Sprintf("/%s/.test(document.getElementById(%q).textContent)", pattern, id)
 }
 
+// want fails the test unless an expression is true now.
+func want(t *testing.T, page *browsertest.Page, expression string) {
+	t.Helper()
+	if !browsertest.Eval[bool](page, expression) {
+		t.Errorf("%s is false, and the page shows %q", expression, browsertest.Eval[string](page, `document.body.innerText`))
+	}
+}
+
+// nothingIsCut is true if the page fits the screen, and each figure of a table is
+// on one line within its cell.
+const nothingIsCut = `document.documentElement.scrollWidth <= innerWidth &&
+	[...document.querySelectorAll(".figures td + td, .keys td:last-child")].every((cell) => {
+		const text = document.createRange();
+		text.selectNodeContents(cell);
+		return text.getBoundingClientRect().right <= Math.min(innerWidth, cell.getBoundingClientRect().right + 1) &&
+			(cell.children.length > 0 || text.getClientRects().length === 1);
+	})`
+
+// lookAtBothWidths checks the layout on a phone and on a desktop, and saves both.
+func lookAtBothWidths(t *testing.T, page *browsertest.Page, name string) {
+	t.Helper()
+	for _, width := range []int64{390, 1280} {
+		page.Resize(width, 800)
+		page.Wait(`document.documentElement.scrollWidth <= innerWidth`)
+		want(t, page, nothingIsCut)
+		page.Screenshot(fmt.Sprintf("%s-%d", name, width))
+	}
+}
+
 func TestPageFollowsAnIncident(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	page := browsertest.Open(t, s.url)
 
@@ -124,13 +155,18 @@ func TestPageFollowsAnIncident(t *testing.T) {
 	}
 
 	t.Log("the server hangs, and another instance takes its place")
+	first := *s.handler.Load()
 	s.serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	page.Wait(shows("banner", `not answering.*figures below are from`))
 	page.Wait(shows("reads", `^–$`))
 	page.Screenshot("dashboard-offline")
 	s.serve(dashboard.New(fleettest.New(t, "memory://", levee.ClientOptions{}).Client()))
-	page.Wait(shows("banner", `Another instance`))
 	page.Wait(shows("status", `Healthy`) + " && " + shows("health", `Redisnot used`) + " && " + shows("caches", `no caches`))
+	want(t, page, `document.getElementById("banner").hidden`)
+
+	t.Log("the first instance answers again, as only a load balancer would have it")
+	s.serve(first)
+	page.Wait(shows("banner", `load balancer`))
 
 	t.Log("rates are differences of counts")
 	got := browsertest.Eval[map[string]float64](page, `import("./rates.js").then(({rates}) => {

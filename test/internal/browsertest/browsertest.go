@@ -83,6 +83,12 @@ func (p *Page) Click(selector string) {
 	run(p, "clicking "+selector, chromedp.Click(chromedp.CSS(selector)))
 }
 
+// Tap touches the middle of the first element that a CSS selector finds.
+func (p *Page) Tap(selector string) {
+	p.tb.Helper()
+	run(p, "tapping "+selector, chromedp.Tap(chromedp.CSS(selector)))
+}
+
 // Eval returns the value of a JavaScript expression, after awaiting it.
 func Eval[T any](p *Page, expression string) T {
 	p.tb.Helper()
