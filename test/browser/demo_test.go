@@ -34,15 +34,22 @@ func serveDemo(t *testing.T) (url string, stop func()) {
 }
 
 func TestButtonSetsOffAnIncidentWhoseFiguresAppear(t *testing.T) {
+	t.Parallel()
 	url, stop := serveDemo(t)
 	page := browsertest.Open(t, url)
 	page.Wait(`document.querySelectorAll("canvas").length === 3 && document.getElementById("status").textContent === "Steady traffic"`)
+	want(t, page, shows("about", `Unprotected is .*[^]*levee is `))
 	page.Click("#redis-gone")
+	page.Wait(shows("story", `drops every connection`))
 	page.Wait(`document.getElementById("latest").textContent === "Redis gone"`)
 	queries := browsertest.Eval[[]int](page, `[...document.querySelectorAll("#outcome tr:nth-child(2) td")].map((td) => +td.textContent.replaceAll(",", ""))`)
 	if len(queries) != 2 || queries[0] <= queries[1] {
 		t.Errorf("queries without and with levee: %v", queries)
 	}
+	want(t, page, `document.activeElement.id === "redis-gone"`)
+	want(t, page, shows("story", `No incident`)+" && "+shows("lesson", `Compare “Queries”`))
+	want(t, page, `document.querySelector("#outcome .decisive th").textContent === "Queries"`)
+	lookAtBothWidths(t, page, "demo")
 	page.Resize(360, 740)
 	page.Wait(`document.documentElement.scrollWidth <= 360`)
 	if errs := page.Errors(); len(errs) > 0 {

@@ -9,8 +9,7 @@ import (
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
 )
 
-// A shelf is a range of ids. Those of the incidents have short TTLs, so that
-// each incident finds its shelf cold again.
+// A shelf is a range of ids. Those of the incidents have short TTLs.
 type shelf int
 
 const (
@@ -42,24 +41,55 @@ type incident struct {
 	Name  string `json:"name"`
 	Title string `json:"title"`
 	Story string `json:"story"`
+	lesson
 	// Obstacle says why it cannot be set off.
 	Obstacle string `json:"obstacle,omitempty"`
 	play     func() error
 }
 
+// A lesson says how to read an incident's outcome.
+type lesson struct {
+	// Figure is the JSON name of the figure that matters most.
+	Figure string `json:"figure"`
+	Why    string `json:"why"`
+}
+
 func (s *Show) incidents() []incident {
 	z, obstacle := s.size, s.stage.Obstacle()
 	opening := fmt.Sprintf("%d callers come at once, and each reads %d of %d new products", z.Callers, stage.RushReads, z.Products/4)
-	return []incident{
-		{"hot-key", "Hot key", fmt.Sprintf("Three times, %d callers ask at once for a product that has just expired.", z.Callers), "", s.hotKey},
-		{"mass-expiry", "Mass expiry", fmt.Sprintf("%d more products are cached together with a TTL of %v, and read all the while.", z.Products, z.Span/2), "", s.massExpiry},
-		{"redis-flushed", "Redis flushed", "Redis loses every key of both caches.", "", s.flush},
-		{"redis-frozen", "Redis frozen", fmt.Sprintf("Redis stops answering for %v.", z.Span), obstacle, func() error { return s.outage(s.link.Freeze) }},
-		{"redis-gone", "Redis gone", fmt.Sprintf("Redis drops every connection for %v.", z.Span), obstacle, func() error { return s.outage(s.link.Cut) }},
-		{"absent-ids", "Absent ids", fmt.Sprintf("%d more reads a second ask for ids that have no row. levee has a Bloom filter.", z.Rate), "", s.absentIDs},
-		{"flash-sale", "Flash sale", opening + ".", "", func() error { return s.flashSale(false) }},
-		{"flash-sale-warmed", "Warmed sale", opening + ", which levee has preloaded with Warm.", "", func() error { return s.flashSale(true) }},
-	}
+	return []incident{{
+		Name: "hot-key", Title: "Hot key", play: s.hotKey,
+		Story:  fmt.Sprintf("Three times, %d callers ask at once for a product that has just expired.", z.Callers),
+		lesson: lesson{"queries", "Unprotected, every caller who misses runs a query. With levee they share one."},
+	}, {
+		Name: "mass-expiry", Title: "Mass expiry", play: s.massExpiry,
+		Story:  fmt.Sprintf("%d more products are cached together with a TTL of %v, and read all the while.", z.Products, z.Span/2),
+		lesson: lesson{"peak_queries", "levee merges reloads that overlap, which takes a database that is slow enough. It also reloads early, so it loads more keys, and can make more queries in all."},
+	}, {
+		Name: "redis-flushed", Title: "Redis flushed", play: s.flush,
+		Story:  "Redis loses every key of both caches.",
+		lesson: lesson{"peak_queries", "Both caches must load each product again, so their totals are close. levee merges loads that overlap, which takes a database that is slow enough."},
+	}, {
+		Name: "redis-frozen", Title: "Redis frozen", Obstacle: obstacle, play: func() error { return s.outage(s.link.Freeze) },
+		Story:  fmt.Sprintf("Redis stops answering for %v.", z.Span),
+		lesson: lesson{"queries", "Unprotected, every read waits for a timeout and then runs a query. levee stops asking Redis, and answers from memory what it can."},
+	}, {
+		Name: "redis-gone", Title: "Redis gone", Obstacle: obstacle, play: func() error { return s.outage(s.link.Cut) },
+		Story:  fmt.Sprintf("Redis drops every connection for %v.", z.Span),
+		lesson: lesson{"queries", "Unprotected, every read runs a query. levee answers from memory what it can."},
+	}, {
+		Name: "absent-ids", Title: "Absent ids", play: s.absentIDs,
+		Story:  fmt.Sprintf("%d more reads a second ask for ids that have no row.", z.Rate),
+		lesson: lesson{"queries", "Unprotected, every such read runs a query. levee's Bloom filter stops all but a few spot checks."},
+	}, {
+		Name: "flash-sale", Title: "Flash sale", play: func() error { return s.flashSale(false) },
+		Story:  opening + ".",
+		lesson: lesson{"peak_queries", "Unprotected, every miss runs a query. levee loads each product once, many in a query."},
+	}, {
+		Name: "flash-sale-warmed", Title: "Warmed sale", play: func() error { return s.flashSale(true) },
+		Story:  opening + ", which levee has preloaded with Warm.",
+		lesson: lesson{"queries", "levee's queries are those of Warm, before the callers come."},
+	}}
 }
 
 func (s *Show) hotKey() error {
@@ -75,11 +105,23 @@ func (s *Show) hotKey() error {
 
 func (s *Show) massExpiry() error {
 	ids := s.shelf(expiring)
-	if err := s.both(func(d side) error { return d.Fill(s.ctx, ids) }); err != nil {
+	if err := s.cacheTogether(ids); err != nil {
 		return err
 	}
+	s.restartOutcome()
 	s.forSpan(ids)
 	return nil
+}
+
+// cacheTogether gives every product a whole TTL on both sides. Warm alone would skip
+// what an earlier incident has left fresh, and levee would start with older entries.
+func (s *Show) cacheTogether(ids []int64) error {
+	return s.both(func(d side) error {
+		if err := d.Invalidate(s.ctx, ids); err != nil {
+			return err
+		}
+		return d.Fill(s.ctx, ids)
+	})
 }
 
 func (s *Show) absentIDs() error {

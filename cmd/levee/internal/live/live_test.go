@@ -1,6 +1,7 @@
 package live
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -46,6 +47,44 @@ func TestEveryIncidentRunsAloneAndGetsRightAnswers(t *testing.T) {
 		if o := show.outcome(); o.Error != "" || o.Unprotected.Queries == 0 || o.Levee.Requests == 0 || o.Levee.Wrong+o.Unprotected.Wrong > 0 {
 			t.Errorf("%+v", o)
 		}
+		// Only the preloading of the unprotected cache asks for several keys at once.
+		if plain := show.outcome().Unprotected; plain.Keys != plain.Queries {
+			t.Errorf("%s counts the queries that set its scene: %+v", in.Name, plain)
+		}
+	}
+}
+
+func TestMassExpiryStartsAlikeOnBothSidesWhenRepeated(t *testing.T) {
+	t.Parallel()
+	size := small
+	size.Span = time.Hour // nothing expires
+	st, err := stage.Open(t.Context(), stage.Config{RedisTimeout: time.Minute}, Products(size))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer st.Close()
+	show := &Show{stage: st, size: size}
+	show.ctx, show.stop = context.WithCancel(t.Context())
+	defer show.Close()
+	if err := show.startSides(); err != nil {
+		t.Fatal(err)
+	}
+	for round := range 2 {
+		if err := show.cacheTogether(show.shelf(expiring)); err != nil {
+			t.Fatal(err)
+		}
+		if plain, levee := show.sides.Unprotected.tally.Take(), show.sides.Levee.tally.Take(); plain.Keys != size.Products || levee.Keys != size.Products {
+			t.Errorf("round %d cached %d and %d products, want %d each", round, plain.Keys, levee.Keys, size.Products)
+		}
+	}
+}
+
+func TestChartsDropTheIncidentBefore(t *testing.T) {
+	show := &Show{ctx: t.Context(), samples: []sample{{Time: 1}, {Time: 2}, {Time: 3}}, calm: 1}
+	show.begin(incident{play: func() error { return nil }})
+	show.workers.Wait()
+	if len(show.samples) != 1 || show.samples[0].Time != 3 {
+		t.Errorf("the samples are %+v, want only the one since the last incident", show.samples)
 	}
 }
 

@@ -16,6 +16,8 @@ import (
 const (
 	sampleEvery = 500 * time.Millisecond
 	samplesKept = 120
+	// leadIn is the most samples that are kept from before an incident.
+	leadIn = 10
 	// patience is when a caller gives up, which bounds the reads under way.
 	patience = 5 * time.Second
 )
@@ -63,6 +65,7 @@ type Show struct {
 
 	mu      sync.Mutex
 	samples []sample
+	calm    int // the samples since the latest incident
 	latest  outcome
 	over    bool // the latest incident has ended, and the next sample is its last
 }
@@ -151,10 +154,21 @@ func (s *Show) keepSampling() {
 			s.latest.Unprotected.Add(figures.Unprotected)
 			s.latest.Levee.Add(figures.Levee)
 			s.latest.Running = !s.over
+		} else {
+			s.calm++
 		}
 		s.mu.Unlock()
 		last = now
 	}
+}
+
+// restartOutcome leaves the queries that set an incident's scene out of its outcome.
+func (s *Show) restartOutcome() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sides.Unprotected.Origin.Take()
+	s.sides.Levee.Origin.Take()
+	s.latest.pair = pair[stage.Figures]{}
 }
 
 // begin sets off an incident, unless one is under way.
@@ -165,6 +179,8 @@ func (s *Show) begin(in incident) bool {
 		return false
 	}
 	s.latest, s.over = outcome{Incident: in.Name, Running: true}, false
+	// An earlier incident's samples would set the scale of this one's charts.
+	s.samples, s.calm = s.samples[len(s.samples)-min(s.calm, leadIn):], 0
 	s.workers.Go(func() {
 		err := in.play()
 		s.mu.Lock()

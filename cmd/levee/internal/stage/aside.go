@@ -86,6 +86,15 @@ func (in asideInstance) preload(ctx context.Context, ids []int64) error {
 	return err
 }
 
+func (in asideInstance) invalidate(ctx context.Context, ids []int64) error {
+	deletes := make([]conn.Command, len(ids))
+	for i, id := range ids {
+		deletes[i] = server.OnKey("DEL", in.key(id))
+	}
+	_, err := in.fleet.stage.admin.Run(ctx, deletes...)
+	return err
+}
+
 func (in asideInstance) store(p origin.Product) conn.Command {
 	value, _ := json.Marshal(p) // numbers and a string
 	return server.OnKey("SET", in.key(p.ID), string(value), "PX", milliseconds(in.fleet.ttl(p)))

@@ -29,8 +29,10 @@ type Design interface {
 
 type instance interface {
 	get(ctx context.Context, id int64) (origin.Product, error)
-	// preload fills the cache with those of the products that it lacks.
+	// preload puts the products in the cache. It may leave those that are there as they are.
 	preload(ctx context.Context, ids []int64) error
+	// invalidate removes the products from the cache.
+	invalidate(ctx context.Context, ids []int64) error
 	// ready reports whether the instance has all that it starts with.
 	ready() bool
 	close()
@@ -105,6 +107,11 @@ func (f *Fleet) Warm(ctx context.Context, ids []int64) error {
 	errs := make([]error, Instances)
 	Together(Instances, func(i int) { errs[i] = f.instances[i].preload(ctx, ids) })
 	return errors.Join(errs...)
+}
+
+// Invalidate removes products from Redis and from every instance's memory.
+func (f *Fleet) Invalidate(ctx context.Context, ids []int64) error {
+	return f.instances[0].invalidate(ctx, ids)
 }
 
 // Flush deletes the fleet's keys, which is what FLUSHALL would do to it.

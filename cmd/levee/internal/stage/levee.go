@@ -57,6 +57,10 @@ func (in leveeInstance) preload(ctx context.Context, ids []int64) error {
 	return err
 }
 
+func (in leveeInstance) invalidate(ctx context.Context, ids []int64) error {
+	return in.cache.Invalidate(ctx, ids...)
+}
+
 func (in leveeInstance) ready() bool {
 	bloom := in.cache.Stats().Bloom
 	return !in.client.Stats().Degraded && bloom.Ready == bloom.Enabled

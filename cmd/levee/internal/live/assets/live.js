@@ -25,14 +25,23 @@ const charts = [
 ];
 
 const figures = [
-  ["Reads finished", (side) => whole(side.requests)],
-  ["Queries", (side) => whole(side.queries)],
-  ["Keys in them", (side) => whole(side.keys_loaded)],
-  ["Most at once", (side) => whole(side.peak_queries)],
-  ["Worst p99 wait", (side) => duration(side.p99_ms / 1000)],
-  ["Errors", (side) => whole(side.errors)],
-  ["Wrong answers", (side) => whole(side.wrong)],
+  { name: "requests", label: "Reads finished" },
+  { name: "queries", label: "Queries" },
+  { name: "keys_loaded", label: "Keys in them" },
+  { name: "peak_queries", label: "Most at once" },
+  { name: "p99_ms", label: "Worst p99 wait", format: (ms) => duration(ms / 1000) },
+  { name: "errors", label: "Errors" },
+  { name: "wrong", label: "Wrong answers" },
 ];
+
+function showOutcome(latest, incident) {
+  $("outcome").replaceChildren(...figures.map(({ name, label, format = whole }) => (
+    element("tr", name === incident?.figure ? "decisive" : "", element("th", "", label),
+      ...[latest.unprotected, latest.levee].map((side) => element("td", "", incident ? format(side[name]) : "–"))))));
+  setText("latest", incident ? incident.title + (latest.running ? ", so far" : "") : "none yet");
+  const decisive = figures.find(({ name }) => name === incident?.figure);
+  setText("lesson", incident ? `Compare “${decisive.label}”. ${incident.why}` : "Every answer is checked against the database.");
+}
 
 function showStatus(text, tone, banner = "") {
   setText("status", text);
@@ -46,23 +55,22 @@ function makeButton({ name, title, story, obstacle }) {
   button.id = name;
   button.title = obstacle ? `Not on this Redis: ${obstacle}.` : story;
   // The next poll tells what came of it, be that a refusal or a lost server.
-  button.onclick = () => fetch(`incidents/${name}`, { method: "POST" }).catch(() => {});
+  button.onclick = () => {
+    if (button.ariaDisabled !== "true") fetch(`incidents/${name}`, { method: "POST" }).catch(() => {});
+  };
   return button;
 }
 
 function show({ stage, rate, incidents, latest, samples }) {
   if (!$("incidents").hasChildNodes()) $("incidents").append(...incidents.map(makeButton));
   for (const { name, obstacle } of incidents) {
-    $(name).disabled = latest.running || Boolean(obstacle);
+    $(name).disabled = Boolean(obstacle);
+    $(name).ariaDisabled = String(latest.running); // a disabled button would lose the keyboard's focus
     $(name).classList.toggle("running", latest.running && name === latest.incident);
   }
   const incident = incidents.find(({ name }) => name === latest.incident);
-  if (incident) {
-    setText("story", incident.story);
-    setText("latest", incident.title + (latest.running ? ", so far" : ""));
-  }
-  $("outcome").replaceChildren(...figures.map(([label, figure]) => element("tr", "", element("th", "", label),
-    ...[latest.unprotected, latest.levee].map((side) => element("td", "", incident ? figure(side) : "–")))));
+  setText("story", latest.running ? incident.story : "No incident is under way. Both caches answer the steady traffic.");
+  showOutcome(latest, incident);
 
   setText("traffic", `on top of ${whole(rate)} reads a second to each cache`);
   setText("stage", `Each cache has ${stage}`);
