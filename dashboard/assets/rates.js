@@ -57,7 +57,7 @@ export function earlier(history, now, seconds) {
 }
 
 // A ratio of a handful of answers jumps about, so light traffic gets a longer window.
-const ratioWindows = [{ seconds: 10, answers: 100 }, { seconds: 60, answers: 10 }];
+const ratioWindows = [{ seconds: 10, answers: 100 }, { seconds: 20, answers: 40 }, { seconds: 60, answers: 10 }];
 export const longestWindow = ratioWindows.at(-1).seconds;
 
 // hitRatio returns the shares of the answers over the first window that has enough,

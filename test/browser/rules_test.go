@@ -95,7 +95,7 @@ func TestRulesOverAMinute(t *testing.T) {
 	}
 
 	// After a million misses, one answer in four is a miss.
-	for name, c := range map[string]struct{ every, answers, seconds int }{"heavy": {1, 400, 10}, "sparse": {3, 1, 60}} {
+	for name, c := range map[string]struct{ every, answers, seconds int }{"heavy": {1, 400, 10}, "light": {1, 4, 20}, "sparse": {3, 1, 60}} {
 		answered := 0
 		history := minuteOf(t, func(second int, _ *levee.ClientStats, cache *levee.Stats) {
 			if second%c.every == 0 {
