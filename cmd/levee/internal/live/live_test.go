@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/cmd/levee/internal/demo"
+	"github.com/leveecache/levee/cmd/levee/internal/origin"
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
 )
 
@@ -85,6 +86,24 @@ func TestChartsDropTheIncidentBefore(t *testing.T) {
 	show.workers.Wait()
 	if len(show.samples) != 1 || show.samples[0].Time != 3 {
 		t.Errorf("the samples are %+v, want only the one since the last incident", show.samples)
+	}
+}
+
+func TestIncidentLastsWhileItsQueriesQueue(t *testing.T) {
+	for _, c := range []struct {
+		peak     int
+		sinceEnd time.Duration
+		want     bool
+	}{
+		{origin.Connections, 0, false},
+		{origin.Connections + 1, time.Second, true},
+		{origin.Connections + 1, longestRecovery, false},
+	} {
+		var latest pair[stage.Figures]
+		latest.Unprotected.Peak = c.peak
+		if recovering(latest, c.sinceEnd) != c.want {
+			t.Errorf("%+v", c)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/cmd/levee/internal/demo"
+	"github.com/leveecache/levee/cmd/levee/internal/origin"
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
 )
 
@@ -20,6 +21,8 @@ const (
 	leadIn = 10
 	// patience is when a caller gives up, which bounds the reads under way.
 	patience = 5 * time.Second
+	// longestRecovery ends an incident on a database that cannot catch up at all.
+	longestRecovery = 4 * patience
 )
 
 // Full is lighter than [demo.Full], since two fleets get it at once.
@@ -67,7 +70,7 @@ type Show struct {
 	samples []sample
 	calm    int // the samples since the latest incident
 	latest  outcome
-	over    bool // the latest incident has ended, and the next sample is its last
+	endedAt time.Time // when the latest incident's own traffic ended, or zero
 }
 
 // Start begins the traffic. The Stage needs [Products] products.
@@ -153,13 +156,19 @@ func (s *Show) keepSampling() {
 		if s.latest.Running {
 			s.latest.Unprotected.Add(figures.Unprotected)
 			s.latest.Levee.Add(figures.Levee)
-			s.latest.Running = !s.over
+			s.latest.Running = s.endedAt.IsZero() || recovering(figures, now.Sub(s.endedAt))
 		} else {
 			s.calm++
 		}
 		s.mu.Unlock()
 		last = now
 	}
+}
+
+// recovering reports whether queries still queue for connections after an incident.
+// They belong to its outcome, and not to that of the next.
+func recovering(latest pair[stage.Figures], sinceEnd time.Duration) bool {
+	return max(latest.Unprotected.Peak, latest.Levee.Peak) > origin.Connections && sinceEnd < longestRecovery
 }
 
 // restartOutcome leaves the queries that set an incident's scene out of its outcome.
@@ -178,14 +187,14 @@ func (s *Show) begin(in incident) bool {
 	if s.latest.Running || s.ctx.Err() != nil {
 		return false
 	}
-	s.latest, s.over = outcome{Incident: in.Name, Running: true}, false
+	s.latest, s.endedAt = outcome{Incident: in.Name, Running: true}, time.Time{}
 	// An earlier incident's samples would set the scale of this one's charts.
 	s.samples, s.calm = s.samples[len(s.samples)-min(s.calm, leadIn):], 0
 	s.workers.Go(func() {
 		err := in.play()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.over = true; err != nil {
+		if s.endedAt = time.Now(); err != nil {
 			s.latest.Error = err.Error()
 		}
 	})
