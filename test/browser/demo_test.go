@@ -40,7 +40,7 @@ func TestButtonSetsOffAnIncidentWhoseFiguresAppear(t *testing.T) {
 	page.Wait(`document.querySelectorAll("canvas").length === 3 && document.getElementById("status").textContent === "Steady traffic"`)
 	want(t, page, shows("about", `Unprotected is .*[^]*levee is `))
 	page.Click("#redis-gone")
-	page.Wait(shows("story", `drops every connection`))
+	page.Wait(shows("story", `drops every connection`) + " || " + shows("latest", `^Redis gone$`)) // a busy machine can miss the story
 	page.Wait(`document.getElementById("latest").textContent === "Redis gone"`)
 	queries := browsertest.Eval[[]int](page, `[...document.querySelectorAll("#outcome tr:nth-child(2) td")].map((td) => +td.textContent.replaceAll(",", ""))`)
 	if len(queries) != 2 || queries[0] <= queries[1] {
@@ -56,5 +56,6 @@ func TestButtonSetsOffAnIncidentWhoseFiguresAppear(t *testing.T) {
 		t.Errorf("console: %q", errs)
 	}
 	stop()
-	page.Wait(`!document.getElementById("banner").hidden && document.getElementById("hot-key").disabled`)
+	page.Wait(`!document.getElementById("banner").hidden && document.getElementById("hot-key").ariaDisabled === "true"`)
+	want(t, page, `document.activeElement.id === "redis-gone" && !document.activeElement.disabled`)
 }

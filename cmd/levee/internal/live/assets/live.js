@@ -82,7 +82,8 @@ function show({ stage, rate, incidents, latest, samples }) {
 function showOffline() {
   showStatus("Stopped", "bad", "The demo does not answer. Start it again with: levee demo --serve");
   document.body.classList.add("offline");
-  for (const button of $("incidents").children) button.disabled = true;
+  for (const button of $("incidents").children) button.ariaDisabled = "true";
 }
 
-poll("state.json", { onData: show, onError: showOffline, every: 400 });
+// An incident can keep the demo busy for seconds. One that has stopped refuses at once.
+poll("state.json", { onData: show, onError: showOffline, every: 400, timeout: 15_000 });
