@@ -63,7 +63,7 @@ func (c *Cache[K, V]) setUp(n *writes.Namespace) error {
 		Namespace: n, Values: &c.values, Bloom: c.startBloom(n), Gate: c.client.gate, Overload: &c.client.faults.Overload,
 		Policy: cached.Policy{RefreshAhead: o.RefreshAhead, StaleFor: o.StaleFor, StaleIfError: o.StaleIfError},
 		Inline: o.OnExpiry == RefreshInline, Jitter: o.Jitter, MaxLoads: o.MaxLoads, MaxBatch: o.MaxBatch,
-		TTL: o.TTL, MaxWait: o.MaxWait, SoftTimeout: o.SoftTimeout, MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
+		TTL: o.TTL, VariesTTL: o.TTLFor != nil, MaxWait: o.MaxWait, SoftTimeout: o.SoftTimeout, MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 		Loader: &loader.Loader{
 			Runner: c.client.runner, Load: c.load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
 			Breaker: gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name, len(n.Names.Entries)),
@@ -92,7 +92,7 @@ func (c *Cache[K, V]) startBloom(n *writes.Namespace) *bloommirror.Mirror {
 		names.Bloom += "2"
 	}
 	return bloommirror.Start(n.Ctx, bloommirror.Config{
-		Cache: n.Name, Store: n.Store, Names: names, Tasks: n.Tasks, MemoryOnly: !n.Fleet.Shared(), Scan: c.scanKeys,
+		Cache: n.Name, Store: n.Store, Names: names, Feed: n.NewKeyFeed(), Tasks: n.Tasks, MemoryOnly: !n.Fleet.Shared(), Scan: c.scanKeys,
 		FalsePositiveRate: o.Bloom.FalsePositiveRate, RebuildEvery: o.Bloom.RebuildEvery, ChecksPerSecond: o.Bloom.ChecksPerSecond,
 		MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 	})

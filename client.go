@@ -82,7 +82,8 @@ func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	c := &Client{opts: opts, logs: logs, faults: cmp.Or(b.Faults, &backend.Faults{}), caches: &writes.Registry{}}
 	var err error
 	c.store, err = store.Open(b.Conn, store.Config{
-		Prefix: opts.Prefix, Timeout: opts.RedisTimeout, Clock: mono.NewClock(), Logger: opts.Logger, Listener: c.caches, LeaveMark: true,
+		Prefix: opts.Prefix, Timeout: opts.RedisTimeout, Clock: mono.NewClock(), Logger: opts.Logger, Listener: c.caches,
+		Instance: true, LeaveMark: true,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("levee: Redis turned the client away: %w", err)

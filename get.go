@@ -161,7 +161,7 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, 
 	if e == nil && err == nil && c.byID != nil {
 		e = c.byID.Use(string(id))
 	}
-	switch a = c.table.Screen(&r, e, id); {
+	switch a = c.table.Screen(ctx, &r, e, id); {
 	case a.Entry != nil:
 		c.count(&c.meters.LocalHits, key, r.ArrivedAt)
 	case a.Err != nil:

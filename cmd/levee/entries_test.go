@@ -14,7 +14,6 @@ import (
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
-	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/testenv"
@@ -172,7 +171,7 @@ func TestInspectOfAnUnknownCacheWarnsAndLeavesNothing(t *testing.T) {
 func TestAValueFromAReplicaLapsesAtItsTime(t *testing.T) {
 	v := store.Value{Flags: store.Provisional, FreshUntil: 2}
 	for now, want := range map[mono.Time]state{1: fresh, 2: lapsed} {
-		if got := describe(v, journal.Update{}, now).State; got != want {
+		if got := describe(v, tagWrites{}, now).State; got != want {
 			t.Errorf("at %d it is %s, want %s", now, got, want)
 		}
 	}

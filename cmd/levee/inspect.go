@@ -13,6 +13,7 @@ import (
 	"github.com/leveecache/levee/internal/keyenc"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 // maxTagsShown is how many of the latest invalidated tags are listed.
@@ -133,8 +134,7 @@ func inspect(s *server.Server, cache, key string) (inspection, error) {
 		found.State = unreadable
 	}
 	for v := range entry.Values(now) {
-		// This makes the journal if Redis has lost it, as any read of the key would.
-		since, err := journal.Read(s.Store, names.Tags, store.Exchange{After: &v.Stamp})
+		since, err := writesSince(s.Store, names, v.Stamp)
 		if err != nil {
 			return found, err
 		}
@@ -144,7 +144,35 @@ func inspect(s *server.Server, cache, key string) (inspection, error) {
 	return found, nil
 }
 
-func describe(v store.Value, since journal.Update, now mono.Time) storedValue {
+// tagWrites is what has been invalidated since a value's load.
+type tagWrites struct {
+	cleared bool
+	count   int
+	latest  []store.Mark
+}
+
+func writesSince(s *store.Store, names store.Names, stamp store.Stamp) (since tagWrites, err error) {
+	// This makes the journal if Redis has lost it, as any read of the key would.
+	work := tasks.NewGroup()
+	defer work.Close(s.Timeout)
+	if err := journal.NewFeed(s, names.Tags, names.Epochs[:], work).Sync().Wait(); err != nil {
+		return since, err
+	}
+	for more := true; more; {
+		page, err := s.Exchange(names.Tags, store.Exchange{Mode: store.Look, After: &stamp})
+		if err != nil || page.Stamp.Epoch != stamp.Epoch {
+			return tagWrites{cleared: true}, err
+		}
+		all := append(since.latest, page.Marks...)
+		since.count, since.latest = since.count+len(page.Marks), all[max(0, len(all)-maxTagsShown):]
+		if more = page.More; more {
+			stamp.Sequence = all[len(all)-1].Sequence
+		}
+	}
+	return since, nil
+}
+
+func describe(v store.Value, since tagWrites, now mono.Time) storedValue {
 	d := storedValue{
 		State: fresh, Shape: fmt.Sprintf("%012x", v.Shape), Age: secondsOf(now.Sub(v.LoadedAt)),
 		Bytes: len(v.Payload), Compressed: v.Flags&store.Compressed != 0,
@@ -153,7 +181,7 @@ func describe(v store.Value, since journal.Update, now mono.Time) storedValue {
 		d.FreshFor = new(secondsOf(v.FreshUntil.Sub(now)))
 	}
 	switch {
-	case since.Anew:
+	case since.cleared:
 		d.State = cleared
 		return d
 	case v.FreshUntil <= now && v.Flags&(store.Absent|store.Provisional) != 0:
@@ -163,8 +191,8 @@ func describe(v store.Value, since journal.Update, now mono.Time) storedValue {
 	case v.Flags&store.Absent != 0:
 		d.State = absent
 	}
-	d.TagCount = len(since.Marks)
-	for _, mark := range since.Marks[max(0, d.TagCount-maxTagsShown):] {
+	d.TagCount = since.count
+	for _, mark := range since.latest {
 		d.Tags = append(d.Tags, mark.Name)
 	}
 	return d

@@ -3,37 +3,39 @@ package bloommirror
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/leveecache/levee/internal/bloom"
-	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
-	// Scans that are not on schedule keep this far from the one before.
-	rescanFullAfter    = time.Second
-	rescanSuspectAfter = time.Minute
+	// The pause after a failed scan doubles from the first to the longest.
+	firstScanRetry   = time.Second
+	longestScanRetry = time.Minute
+	// These bound the pause after any other failure, and while another instance works.
+	shortestRetry = 50 * time.Millisecond
+	longestRetry  = 2 * time.Second
 
-	firstRetry   = time.Second
-	longestRetry = time.Minute
-	busyRetry    = 50 * time.Millisecond
-
-	// scanTimeout keeps a scan that hangs from holding the fleet's lease for ever.
-	scanTimeout = time.Hour
-
-	minCapacity = 1024
+	// An instance that finds no snapshot gives the others fleetAnswersIn to store
+	// theirs, unless the journal is so new that they have none.
+	fleetAnswersIn = 300 * time.Millisecond
+	newJournal     = 2 * time.Second
 )
 
 var (
 	errJournalLost = errors.New("the record of written keys was lost meanwhile")
-	errBusy        = errors.New("not yet") // another instance is at work, or this one is starting
+	errBusy        = errors.New("not yet") // another instance is at work, or this one waits for its turn
 )
+
+// maintenance is what only the goroutine that maintains a Mirror touches.
+type maintenance struct {
+	sharedAt   store.Stamp // the position of the latest snapshot
+	download   *download   // under way
+	askedFleet bool
+}
 
 // A request asks for a filter from a scan that begins after it.
 type request struct {
@@ -57,36 +59,56 @@ func (m *Mirror) Rebuild(ctx context.Context) error {
 	}
 }
 
-// maintain does, one thing at a time, whatever the filter needs.
+// maintain does, one thing at a time, whatever the filter needs. It leaves Redis
+// alone until something is due, or Maintain is called.
 func (m *Mirror) maintain(ctx context.Context) {
 	var asked request
-	retry := firstRetry
+	scanRetry, workedAt := firstScanRetry, m.Store.Clock.Now()
 	for {
-		wait := min(journal.VerifyEvery(m.MaxAge), m.RebuildEvery)
 		err := m.step(ctx, asked.at)
+		now, pause, woken := m.Store.Clock.Now(), time.Duration(0), m.maintainNow
 		switch {
 		case ctx.Err() != nil:
 			return
-		case errors.Is(err, errBusy), errors.Is(err, errJournalLost):
-			tasks.Sleep(ctx, busyRetry)
-			continue
 		case errors.Is(err, errScan):
 			m.Store.Logger.Error("levee: the Bloom filter was not built", "cache", m.Cache, "error", err)
-			wait, retry = retry, min(2*retry, longestRetry)
-		case err == nil:
-			retry = firstRetry
+			pause, scanRetry, woken = tasks.Spread(scanRetry), min(2*scanRetry, longestScanRetry), nil
+		case err != nil:
+			pause = tasks.RetryAfter(now.Sub(workedAt), shortestRetry, longestRetry)
+		default:
+			scanRetry = firstScanRetry
 		}
-		if asked.done != nil {
+		requests := m.requests
+		if asked.done != nil && (errors.Is(err, errBusy) || errors.Is(err, errJournalLost)) {
+			requests = nil // it stands
+		} else if asked.done != nil {
 			asked.done <- err
+			asked = request{}
 		}
-		asked = request{}
+		if next, ok := m.await(ctx, pause, woken, requests); ok {
+			asked = next
+		}
+		if err == nil {
+			workedAt = m.Store.Clock.Now()
+		}
+	}
+}
+
+// await returns after a pause, or with none, once something is due. A request or
+// a call of Maintain ends it sooner.
+func (m *Mirror) await(ctx context.Context, pause time.Duration, woken <-chan struct{}, requests <-chan request) (request, bool) {
+	for {
 		select {
 		case <-ctx.Done():
-			return
-		case asked = <-m.requests:
-		case <-m.maintainNow:
-		case <-time.After(wait):
+		case asked := <-requests:
+			return asked, true
+		case <-woken:
+		case <-time.After(cmp.Or(pause, min(time.Second, m.RebuildEvery))):
+			if pause == 0 && m.scanDue(0) == noScan && !m.foldDue() {
+				continue
+			}
 		}
+		return request{}, false
 	}
 }
 
@@ -94,134 +116,94 @@ func (m *Mirror) maintain(ctx context.Context) {
 // stores a snapshot if that is due.
 func (m *Mirror) step(ctx context.Context, askedAt mono.Time) error {
 	if m.MemoryOnly {
-		if m.scanDue(askedAt) {
-			return m.scan(ctx)
+		if why := m.scanDue(askedAt); why != noScan {
+			return m.scan(ctx, why)
 		}
 		return nil
 	}
-	op, err := m.Store.DoOne(store.Read(m.Names.Bloom))
+	entry, shared, usable, err := m.readShared()
 	if err != nil {
 		return err
 	}
-	m.mu.Lock()
-	position, floor, followed := m.position, m.floor, m.followed
-	m.mu.Unlock()
-	if position.Epoch == 0 {
-		return errBusy // a scan before the journal exists could miss an insert
-	}
-
-	entry := op.Entry()
-	shared := readSnapshot(entry, m.Store.Clock.Now())
-	usable := shared != nil && shared.stamp.Epoch == position.Epoch && shared.stamp.Sequence >= floor
-	if shared != nil && shared.stamp.Epoch > position.Epoch && m.journalMoved(position) {
-		m.Verify()
-		return errBusy
-	}
 	if f := m.filter.Load(); usable && (f == nil || f.scan != shared.Scan && f.scannedAt < shared.scannedAt) {
-		err := m.replace(func() (*filter, error) { return m.download(shared) })
+		err := m.fetch(shared, f != nil && askedAt == 0)
 		if usable = err == nil; !usable && !errors.Is(err, errDamaged) {
 			return err
 		}
 	}
-	if shared != nil && shared.stamp != m.sharedAt {
-		m.mu.Lock()
-		m.sharedAt, m.followed, followed = shared.stamp, 0, 0
-		m.mu.Unlock()
+	why := m.scanDue(askedAt)
+	if why == noFilter && m.putsOffScan(ctx) {
+		return errBusy
 	}
-
-	scan := m.scanDue(askedAt)
-	if !scan && usable && !m.unshared() && followed < store.JournalCapacity/2 {
+	if m.askedFleet = m.askedFleet && why == noFilter; why == noScan && usable && !m.foldDue() {
 		return nil
 	}
-	return m.share(ctx, entry, shared, scan)
+	return m.share(ctx, entry, shared, why)
 }
 
-// journalMoved reports whether the journal is past the given epoch.
-func (m *Mirror) journalMoved(from store.Stamp) bool {
-	u, err := journal.Read(m.Store, m.Names.Keys, store.Exchange{Known: from.Sequence})
-	return err != nil || u.Stamp.Epoch != from.Epoch
+// readShared returns the fleet's snapshot, or nil, and whether the journal reaches
+// back to it.
+func (m *Mirror) readShared() (entry store.Entry, shared *snapshot, usable bool, err error) {
+	op, err := m.Store.DoOne(store.Read(m.Names.Bloom))
+	if err != nil {
+		return entry, nil, false, err
+	}
+	entry = op.Entry()
+	shared = readSnapshot(entry, m.Store.Clock.Now())
+	// A scan before the journal exists could miss an insert.
+	if epoch := m.epoch(); epoch == 0 || shared != nil && shared.stamp.Epoch > epoch {
+		if err := m.Feed.Sync().Wait(); err != nil {
+			return entry, nil, false, err
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if shared != nil && shared.stamp != m.sharedAt {
+		m.sharedAt, m.followed = shared.stamp, 0
+	}
+	return entry, shared, shared != nil && shared.stamp.Epoch == m.position.Epoch && shared.stamp.Sequence >= m.floor, nil
 }
 
-func (m *Mirror) unshared() bool {
-	f := m.filter.Load()
-	return f != nil && f.unshared
+func (m *Mirror) epoch() uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.position.Epoch
 }
 
-func (m *Mirror) scanDue(askedAt mono.Time) bool {
-	f := m.filter.Load()
-	if f == nil || f.scannedAt <= askedAt {
+// putsOffScan reports whether an instance without a filter is to wait: because the
+// journal keeps being lost, or for another instance to store the filter that it has.
+func (m *Mirror) putsOffScan(ctx context.Context) bool {
+	now := m.Store.Clock.Now()
+	m.mu.Lock()
+	scanAt := m.losses.scanAt
+	m.mu.Unlock()
+	if now < scanAt {
 		return true
 	}
-	age := m.Store.Clock.Now().Sub(f.scannedAt)
-	return age >= m.RebuildEvery ||
-		age >= rescanFullAfter && f.keys.Load() > int64(f.capacity) ||
-		age >= rescanSuspectAfter && m.suspect.Load()
+	if m.askedFleet || now.Sub(m.Store.SequenceTime(m.Names.Keys, m.epoch())) < newJournal {
+		return false
+	}
+	m.askedFleet = true
+	m.Store.Send(store.Publish(m.Names.Bloom))
+	tasks.Sleep(ctx, fleetAnswersIn)
+	return true
 }
 
-var errScan = errors.New("scanning the origin's keys")
-
-// scan installs a filter of the origin's keys, unless it cannot read them all.
-func (m *Mirror) scan(ctx context.Context) error {
-	return m.replace(func() (f *filter, err error) {
-		defer func() {
-			if r := recover(); r != nil {
-				err = fmt.Errorf("%w: panic: %v", errScan, r)
-			}
-		}()
-		f = &filter{unshared: true, scan: rand.Text(), scannedAt: m.Store.Clock.Now()}
-		// What was written before now has to reach the replica first.
-		if m.ReplicaLag > 0 && !tasks.Sleep(ctx, m.ReplicaLag) {
-			return nil, context.Cause(ctx)
-		}
-		m.scans.Add(1)
-		ctx, cancel := context.WithTimeout(ctx, scanTimeout)
-		defer cancel()
-		var hashes []uint64 // the filter's size depends on their number
-		for hash, err := range m.Scan(ctx) {
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return nil, fmt.Errorf("%w: %w", errScan, err)
-			}
-			hashes = append(hashes, hash)
-		}
-		if ctx.Err() != nil { // a scan may end quietly when it is cancelled
-			return nil, fmt.Errorf("%w: %w", errScan, context.Cause(ctx))
-		}
-		f.capacity = max(minCapacity, len(hashes)+len(hashes)/4)
-		f.Filter = bloom.New(f.capacity, m.FalsePositiveRate)
-		for _, hash := range hashes {
-			f.Add(hash)
-		}
-		f.keys.Store(int64(len(hashes)))
-		return f, nil
-	})
+func (m *Mirror) scanDue(askedAt mono.Time) reason {
+	f := m.filter.Load()
+	switch {
+	case askedAt != 0 && (f == nil || f.scannedAt <= askedAt):
+		return inDoubt
+	case f == nil:
+		return noFilter
+	}
+	return f.standing(m.Store.Clock.Now()).scanDue(m.RebuildEvery, m.suspect.Load())
 }
 
-// share stores the filter, after a new scan if asked, unless another instance
-// is doing so.
-func (m *Mirror) share(ctx context.Context, entry store.Entry, old *snapshot, scan bool) error {
-	if entry.Holder(m.Store.Clock.Now()) != "" {
-		return errBusy
-	}
-	lease, take := m.Store.Take(m.Names.Bloom, entry)
-	op, err := m.Store.DoOne(take)
-	if op.Result() == store.Lost {
-		return errBusy
-	}
-	held, release := context.WithCancel(ctx)
-	defer release()
-	m.Tasks.Go(func() {
-		for tasks.Sleep(held, store.RenewEvery) {
-			m.Store.Send(lease.Renew())
-		}
-	})
-	if err == nil && scan {
-		err = m.scan(ctx)
-	}
-	if err == nil {
-		err = m.upload(lease, old)
-	}
-	if err != nil {
-		_, _ = m.Store.DoOne(lease.Release(store.Untried)) // failing that, it runs out
-	}
-	return err
+// foldDue reports whether the fleet needs a snapshot of the filter as it is now.
+func (m *Mirror) foldDue() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f := m.filter.Load()
+	return f != nil && !m.MemoryOnly && (f.unshared || m.followed >= foldAfter(f.Bytes()))
 }

@@ -20,14 +20,17 @@ import (
 	"github.com/leveecache/levee/internal/tasks"
 )
 
-// followGap is the least time between two reads of the journal.
-const followGap = 10 * time.Millisecond
+// longestUnchecked is how often a filter that rejects keys has its journal checked.
+// That finds the keys that other languages announce, which they do with no message.
+const longestUnchecked = time.Second
 
 // Config describes a Mirror.
 type Config struct {
 	Cache string // its name, for the log
 	Store *store.Store
 	Names store.Names
+	// Feed is that of the journal of written keys.
+	Feed  *journal.Feed
 	Tasks *tasks.Group
 	// MemoryOnly says that there is no Redis, and so no other instance.
 	MemoryOnly bool
@@ -47,20 +50,22 @@ type Config struct {
 type Mirror struct {
 	Config
 	filter       atomic.Pointer[filter] // nil while there is none to trust
-	trustedUntil atomic.Int64
+	verifiedAt   atomic.Int64           // a time up to which it has every announced key
+	verifyEvery  time.Duration
 	checkedUntil atomic.Int64 // when the checks so far will be within their rate
 	scans        atomic.Uint64
 	suspect      atomic.Bool // the filter has hidden a row
-	followNow    chan struct{}
 	maintainNow  chan struct{}
 	requests     chan request
 
 	mu       sync.Mutex
 	position store.Stamp // in the journal; the filter has all up to here
-	floor    uint64      // of the journal
+	floor    uint64      // of the journal, when it was last read
 	followed int         // marks since the latest snapshot
-	sharedAt store.Stamp // the position of that snapshot
+	losses   losses
 	next     *pending
+
+	maintenance
 }
 
 // A filter is the result of one scan, and all that has been added to it.
@@ -68,9 +73,11 @@ type filter struct {
 	*bloom.Filter
 	scan      string // identifies the scan across the fleet
 	scannedAt mono.Time
-	capacity  int
-	keys      atomic.Int64
-	unshared  bool // scanned here, and not yet stored; only maintain touches it
+	// scanned is how many keys the scan found, and keys about how many there are now.
+	scanned, capacity int
+	keys              atomic.Int64
+	routine           bool // the one before it was good
+	unshared          bool // scanned here, and not yet stored; only maintain touches it
 }
 
 func (f *filter) add(hash uint64) {
@@ -88,24 +95,46 @@ type pending struct {
 // Start returns a Mirror that looks after itself until ctx ends.
 func Start(ctx context.Context, cfg Config) *Mirror {
 	m := &Mirror{
-		Config:      cfg,
-		followNow:   make(chan struct{}, 1),
-		maintainNow: make(chan struct{}, 1),
-		requests:    make(chan request),
+		Config: cfg, verifyEvery: min(longestUnchecked, cfg.MaxAge/3),
+		maintainNow: make(chan struct{}, 1), requests: make(chan request),
 	}
 	if m.MemoryOnly {
-		m.trustedUntil.Store(int64(mono.Never))
+		m.verifiedAt.Store(int64(mono.Never))
 	} else {
-		m.Tasks.Go(func() { m.follow(ctx) })
+		m.Feed.Follow(journal.Follower{Apply: m.apply, Complete: true})
 	}
 	m.Tasks.Go(func() { m.maintain(ctx) })
 	return m
 }
 
-// Rejects reports whether the key with this hash is surely not in the origin.
-func (m *Mirror) Rejects(hash uint64, now mono.Time) bool {
+// Rejects reports whether the key with this hash is surely not in the origin. A
+// filter that rejects nothing costs Redis nothing, so the first rejection after a
+// pause waits for the journal.
+func (m *Mirror) Rejects(ctx context.Context, hash uint64, now mono.Time) bool {
+	if !m.lacks(hash) {
+		return false
+	}
+	age := now.Sub(mono.Time(m.verifiedAt.Load()))
+	if age < m.verifyEvery {
+		return true
+	}
+	if check := m.Feed.Check(); age >= 2*m.verifyEvery {
+		select {
+		case <-check.Done():
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return m.trusted(now) && m.lacks(hash)
+}
+
+func (m *Mirror) lacks(hash uint64) bool {
 	f := m.filter.Load()
-	return f != nil && int64(now) < m.trustedUntil.Load() && !f.Has(hash)
+	return f != nil && !f.Has(hash)
+}
+
+func (m *Mirror) trusted(now mono.Time) bool {
+	return now < mono.Time(m.verifiedAt.Load()).Add(m.MaxAge)
 }
 
 // AllowsCheck lets some rejected keys through, with a second of burst. A refusal
@@ -122,9 +151,8 @@ func (m *Mirror) AllowsCheck(now mono.Time) bool {
 // Add lets a key through from now on. Its writer announces it to the journal.
 func (m *Mirror) Add(hash uint64) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.add(hash)
-	m.mu.Unlock()
-	m.Verify() // to know the journal's new sequence, should it be rolled back
 }
 
 func (m *Mirror) add(hash uint64) {
@@ -136,52 +164,40 @@ func (m *Mirror) add(hash uint64) {
 	}
 }
 
-// Verify reads the journal soon.
-func (m *Mirror) Verify() { nudge(m.followNow) }
-
 // Suspect says that a row was found that nobody announced. There may be more.
 func (m *Mirror) Suspect() { m.suspect.Store(true) }
 
-func nudge(c chan struct{}) {
+// Maintain has the Mirror look at the fleet's snapshot soon.
+func (m *Mirror) Maintain() {
 	select {
-	case c <- struct{}{}:
+	case m.maintainNow <- struct{}{}:
 	default:
-	}
-}
-
-func (m *Mirror) follow(ctx context.Context) {
-	x := store.Exchange{After: &store.Stamp{}}
-	for {
-		if u, err := journal.Read(m.Store, m.Names.Keys, x); err == nil {
-			m.apply(u)
-			x = store.Exchange{Known: u.Stamp.Sequence, Witness: u.Witness, After: &u.Stamp}
-		}
-		select {
-		case <-ctx.Done():
-		case <-m.followNow:
-		case <-time.After(journal.VerifyEvery(m.MaxAge)):
-		}
-		if !tasks.Sleep(ctx, followGap) {
-			return
-		}
 	}
 }
 
 func (m *Mirror) apply(u journal.Update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if u.Anew || u.Gap {
-		m.filter.Store(nil)
+	if u.Anew || u.Skipped != 0 {
+		if f := m.filter.Swap(nil); f != nil {
+			m.losses.keys = f.scanned
+		}
+		if m.position.Epoch != 0 {
+			m.losses.add(m.Store.Clock.Now())
+		}
 		if m.next != nil {
 			m.next.broken = true
 		}
-		nudge(m.maintainNow)
+		m.Maintain()
 	}
 	for _, mark := range u.Marks {
 		m.add(bloom.HashString(mark.Name))
 	}
-	m.position, m.floor, m.followed = u.Stamp, u.Floor, m.followed+len(u.Marks)
-	m.trustedUntil.Store(int64(u.AskedAt.Add(m.MaxAge)))
+	if m.position, m.followed = u.Stamp, m.followed+len(u.Marks); u.Page != nil {
+		m.floor = u.Page.Floor
+		m.verifiedAt.Store(int64(u.AskedAt))
+		m.Maintain()
+	}
 }
 
 // replace installs the filter that produce returns, with all that is announced
@@ -222,7 +238,7 @@ type Status struct {
 func (m *Mirror) Status() Status {
 	status := Status{Scans: m.scans.Load()}
 	if f := m.filter.Load(); f != nil {
-		status.Ready = int64(m.Store.Clock.Now()) < m.trustedUntil.Load()
+		status.Ready = m.trusted(m.Store.Clock.Now()) || m.Store.Up(m.Names.Keys)
 		status.Keys, status.Bytes = int(f.keys.Load()), f.Bytes()
 	}
 	return status

@@ -1,6 +1,7 @@
 package bloommirror
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -8,9 +9,9 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/bloom"
-	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
@@ -36,6 +37,8 @@ type snapshot struct {
 	Capacity  int          `json:"capacity"`
 	Keys      int64        `json:"keys"`
 	Checksums []uint64     `json:"checksums"`
+	Scanned   int          `json:"scanned,omitempty"`
+	Routine   bool         `json:"routine,omitempty"`
 
 	scannedAt mono.Time
 	stamp     store.Stamp
@@ -51,35 +54,34 @@ func readSnapshot(entry store.Entry, now mono.Time) *snapshot {
 	return s
 }
 
-// download fetches a snapshot and what has been announced since it was stored.
-func (m *Mirror) download(s *snapshot) (*filter, error) {
-	bits, err := bloom.Empty(s.Layout)
-	if err != nil || bits.Chunks() != len(s.Checksums) {
-		return nil, errDamaged
+// share stores the filter, after a new scan if asked, unless another instance
+// is doing so.
+func (m *Mirror) share(ctx context.Context, entry store.Entry, old *snapshot, scan reason) error {
+	if entry.Holder(m.Store.Clock.Now()) != "" {
+		return errBusy
 	}
-	for i, sum := range s.Checksums {
-		op, err := m.Store.DoOne(store.Read(m.Names.BloomChunk(s.Build, i)))
-		if err != nil {
-			return nil, err
-		}
-		if bloom.HashString(op.Raw()) != sum || bits.Merge(i, op.Raw()) != nil {
-			return nil, errDamaged
-		}
+	lease, take := m.Store.Take(m.Names.Bloom, entry)
+	op, err := m.Store.DoOne(take)
+	if op.Result() == store.Lost {
+		return errBusy
 	}
-	u, err := journal.Read(m.Store, m.Names.Keys, store.Exchange{Known: s.stamp.Sequence, After: &s.stamp})
+	held, release := context.WithCancel(ctx)
+	defer release()
+	m.Tasks.Go(func() {
+		for tasks.Sleep(held, store.RenewEvery) {
+			m.Store.Send(lease.Renew())
+		}
+	})
+	if err == nil && scan != noScan {
+		err = m.scan(ctx, scan)
+	}
+	if err == nil {
+		err = m.upload(lease, old)
+	}
 	if err != nil {
-		return nil, err
+		_, _ = m.Store.DoOne(lease.Release(store.Untried)) // failing that, it runs out
 	}
-	if u.Anew || u.Gap {
-		m.Verify()
-		return nil, errJournalLost
-	}
-	f := &filter{Filter: bits, scan: s.Scan, scannedAt: s.scannedAt, capacity: s.Capacity}
-	f.keys.Store(s.Keys)
-	for _, mark := range u.Marks {
-		f.add(bloom.HashString(mark.Name))
-	}
-	return f, nil
+	return err
 }
 
 // upload stores the filter in place of an old snapshot, which may be nil.
@@ -90,7 +92,10 @@ func (m *Mirror) upload(lease store.Lease, old *snapshot) error {
 	if f == nil {
 		return errJournalLost
 	}
-	s := &snapshot{Build: rand.Text()[:8], Scan: f.scan, Layout: f.Layout(), Capacity: f.capacity, Keys: f.keys.Load()}
+	s := &snapshot{
+		Build: rand.Text()[:8], Scan: f.scan, Layout: f.Layout(), Capacity: f.capacity, Keys: f.keys.Load(),
+		Scanned: f.scanned, Routine: f.routine,
+	}
 	unused := s
 	defer func() { m.deleteChunks(unused) }()
 
@@ -111,9 +116,12 @@ func (m *Mirror) upload(lease store.Lease, old *snapshot) error {
 	}, 0))
 	switch op.Result() {
 	case store.Done:
-		unused, f.unshared = old, false
+		if f.unshared {
+			m.Store.Send(store.Publish(m.Names.Bloom))
+		}
+		unused, f.unshared, m.sharedAt = old, false, position
 		m.mu.Lock()
-		m.sharedAt, m.followed = position, m.followed-followed
+		m.followed -= followed
 		m.mu.Unlock()
 	case store.Unknown:
 		unused = nil // either may be the one in use

@@ -5,16 +5,21 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
-	// A subscription is pinged every pingEvery, and given up after maxSilence,
+	// A subscription is looked after every checkEvery. It is pinged after pingAfter
+	// of silence, which the store's heartbeats prevent, and given up after maxSilence,
 	// or after maxSetUp if it has yet to stand.
-	pingEvery  = 500 * time.Millisecond
-	maxSilence = 1500 * time.Millisecond
+	checkEvery = 400 * time.Millisecond
+	pingAfter  = 1000 * time.Millisecond
+	maxSilence = 2500 * time.Millisecond
 	maxSetUp   = 5 * time.Second
 )
 
@@ -30,7 +35,8 @@ type subscription struct {
 	pubsub *redis.PubSub
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	events chan any // what PubSub.Receive returns
+	events chan any    // what PubSub.Receive returns
+	heard  atomic.Bool // since the latest check
 }
 
 func (c *client) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
@@ -106,6 +112,7 @@ func (s *subscription) receive(channels []string) {
 			s.end(err)
 			return
 		}
+		s.heard.Store(true)
 		select {
 		case s.events <- event:
 		case <-s.ctx.Done():
@@ -118,15 +125,16 @@ func (s *subscription) receive(channels []string) {
 // Sentinel client moves its pool to the new master and leaves subscriptions on
 // the old one: that shows when nobody hears a message on the private echo channel.
 func (s *subscription) ping(rdb *redis.Client, echo string) {
-	for {
-		select {
-		case <-time.After(pingEvery):
-		case <-s.ctx.Done():
-			return
+	for heardAt := time.Now(); tasks.Sleep(s.ctx, checkEvery); {
+		if s.heard.Swap(false) {
+			heardAt = time.Now()
 		}
-		if err := s.pubsub.Ping(s.ctx); err != nil {
-			s.end(err)
-		} else if echo != "" {
+		if time.Since(heardAt) >= pingAfter {
+			if err := s.pubsub.Ping(s.ctx); err != nil {
+				s.end(err)
+			}
+		}
+		if echo != "" {
 			if heard, err := rdb.Publish(s.ctx, echo, "").Result(); err == nil && heard == 0 {
 				s.end(errDeposed)
 			}

@@ -47,7 +47,8 @@ func (b *batch) Loaded(rows []loader.Row, err error) {
 // reject makes an error the result of a load.
 func (r *result) reject(err error, cache string) {
 	r.err, r.outcome = &errs.Failure{Cache: cache, Cause: err}, store.Unshared
-	switch err { //nolint:errorlint // these come unwrapped, and a nested read's do not count
+	//nolint:errorlint // these come unwrapped, and a nested read's do not count
+	switch err {
 	case loader.ErrTimeout:
 		r.outcome = store.TimedOut
 	case loader.ErrLoadAgain:

@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"context"
 	"time"
 
 	"github.com/leveecache/levee/internal/cached"
@@ -19,13 +20,13 @@ const refreshRetry = 20 * time.Millisecond
 //
 // A nested read trusts nothing that could be a little old, because its loader's
 // result is kept for a whole TTL.
-func (t *Table) Screen(r *Request, e *cached.Entry, id []byte) (a Answer) {
+func (t *Table) Screen(ctx context.Context, r *Request, e *cached.Entry, id []byte) (a Answer) {
 	if r.Loader != nil {
 		r.Want |= FreshOnly
 	} else if e != nil {
 		a = t.serveLocal(e, r.ArrivedAt, r.Want)
 	}
-	if a.Entry != nil || id == nil || r.Loader != nil && t.Fleet.Shared() || !t.BloomRejects(id, r.ArrivedAt) {
+	if a.Entry != nil || id == nil || r.Loader != nil && t.Fleet.Shared() || !t.BloomRejects(ctx, id, r.ArrivedAt) {
 		return a
 	}
 	if r.Want&CachedOnly != 0 || !t.Bloom.AllowsCheck(r.ArrivedAt) {
@@ -54,9 +55,8 @@ func (t *Table) serveLocal(e *cached.Entry, now mono.Time, want Want) (a Answer)
 	return Answer{Entry: e, Source: FromLocal, Stale: state == cached.Stale}
 }
 
-// admit decodes a stored value, unless it is of no use, damaged, or invalidated
-// by a tag or a Clear. Each of those is a miss.
-func (t *Table) admit(f *flight, v *store.Value, entryBytes int, now mono.Time) *cached.Entry {
+// decodeStored returns nil for a value that is of no use or damaged, which is a miss.
+func (t *Table) decodeStored(f *flight, v *store.Value, entryBytes int, now mono.Time) *cached.Entry {
 	life := lifeOf(v)
 	if f.load == nil && t.Policy.State(&life, now) == cached.Dead {
 		return nil
@@ -68,11 +68,6 @@ func (t *Table) admit(f *flight, v *store.Value, entryBytes int, now mono.Time) 
 		t.Warn("a stored value cannot be decoded, and is loaded again", err)
 		return nil
 	}
-	version, ok := t.Tags.Admits(v.Stamp, e.Tags)
-	if !ok {
-		return nil
-	}
-	e.Checked.Store(version)
 	e.Weight += uint32(entryBytes - len(v.Payload)) // its strings may keep all of the entry alive
 	return e
 }

@@ -1,7 +1,9 @@
 package flight
 
 import (
+	"context"
 	"strings"
+	"time"
 
 	"github.com/leveecache/levee/internal/bloom"
 	"github.com/leveecache/levee/internal/journal"
@@ -12,16 +14,15 @@ import (
 
 func (t *Table) followJournals() {
 	if t.ReplicaLag > 0 {
-		t.written = journal.NewLedger(t.Store, t.Names.Keys, t.Tasks)
+		t.written = journal.NewLedger(t.NewKeyFeed())
 	}
 	if !t.Fleet.Shared() {
 		return
 	}
-	every := journal.VerifyEvery(t.MaxAge)
 	if t.written != nil {
-		t.written.Follow(t.Ctx, every, nil)
+		t.written.Follow(0, nil)
 	}
-	t.Tags.Follow(t.Ctx, every, func(epoch uint64) {
+	t.Tags.Follow(t.tagsNeededFor(), func(epoch uint64) {
 		if t.endless.Load() { // Redis would keep for ever what a Clear has made invalid
 			t.Tasks.Go(func() {
 				if err := t.Store.Sweep(t.Ctx, t.Names, epoch); err != nil {
@@ -32,11 +33,21 @@ func (t *Table) followJournals() {
 	})
 }
 
+// tagsNeededFor returns the age at which an invalidated tag concerns no value that
+// is left, or zero if there is none. It is doubled for a deploy that raises the TTL.
+func (t *Table) tagsNeededFor() time.Duration {
+	const year = 365 * 24 * time.Hour
+	if t.VariesTTL || max(t.TTL, t.Policy.KeepFor(), t.Loader.Timeout) > year {
+		return 0
+	}
+	return 2 * (t.TTL + t.Policy.KeepFor() + t.Loader.Timeout + t.ReplicaLag)
+}
+
 // ApplyEvent implements [writes.Reader].
 func (t *Table) ApplyEvent(event store.Event, id string) {
 	switch {
-	case id == t.Names.Tags:
-		t.Tags.Sync()
+	case t.Bloom != nil && id == t.Bloom.Names.Bloom:
+		t.Bloom.Maintain()
 	case !strings.HasPrefix(id, t.Names.Entries):
 	case event == store.Released:
 		s := t.shardOf(id)
@@ -58,7 +69,7 @@ func (t *Table) noteWritten(id string) {
 		t.Bloom.Add(bloom.HashString(t.KeyText(id)))
 	}
 	if t.written != nil {
-		t.written.Note(strings.Clone(t.KeyText(id)))
+		t.written.Note(t.KeyText(id))
 	}
 }
 
@@ -93,20 +104,12 @@ func (t *Table) applyWrite(id string, soft bool, then func()) {
 	})
 }
 
-// DropLocalState implements [writes.Reader].
-func (t *Table) DropLocalState() {
-	t.Tags.DropLocalState()
-	if t.Tags.Sync(); t.Bloom != nil {
-		t.Bloom.Verify()
-	}
-}
-
 // BloomRejects reports whether the filter is sure that there is no such row. It
 // cannot be for a key whose announcement is still to be replayed.
-func (t *Table) BloomRejects(id []byte, now mono.Time) bool {
+func (t *Table) BloomRejects(ctx context.Context, id []byte, now mono.Time) bool {
 	// In this order, because a replay adds its key and then leaves the queue.
 	return t.Bloom != nil && (t.PendingReplays() == 0 || !t.Distrusts(string(id))) &&
-		t.Bloom.Rejects(bloom.Hash(id[len(t.Names.Entries):]), now) && !t.Closed()
+		t.Bloom.Rejects(ctx, bloom.Hash(id[len(t.Names.Entries):]), now) && !t.Closed()
 }
 
 // announceHidden adds to the filter a row that it had rejected.

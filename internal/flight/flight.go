@@ -6,7 +6,6 @@ import (
 	"github.com/leveecache/levee/internal/cached"
 	"github.com/leveecache/levee/internal/errs"
 	"github.com/leveecache/levee/internal/gate"
-	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/list"
 	"github.com/leveecache/levee/internal/store"
 )
@@ -61,8 +60,7 @@ type load struct {
 	leaseWaits
 
 	// From leasing on, only the goroutine that loads touches these.
-	lease    store.Lease    // zero unless it is held
-	tagsSync *journal.Round // asked for with the lease
+	lease store.Lease // zero unless it is held
 	result
 }
 

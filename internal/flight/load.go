@@ -1,25 +1,17 @@
 package flight
 
 import (
-	"cmp"
 	"slices"
-	"time"
 
 	"github.com/leveecache/levee/internal/cached"
 	"github.com/leveecache/levee/internal/gate"
-	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 )
 
-const (
-	// stampAge is how old the mirror of the tags may be when a load begins. With an
-	// older one the result could be invalid from the start, and the load wasted.
-	stampAge = 20 * time.Millisecond
-	// maxObservedCallers bounds levee.LoadInfo's Callers.
-	maxObservedCallers = 64
-)
+// maxObservedCallers bounds levee.LoadInfo's Callers.
+const maxObservedCallers = 64
 
 // A batch is flights that load together, in one slot.
 type batch struct {
@@ -77,36 +69,27 @@ type leaseRequest struct {
 	lease store.Lease
 }
 
-// takeLeases asks for the leases that the flights lack, and waits for a recent
-// mirror of the tags. It returns the flights that may load. The rest go back to see
-// what has changed.
+// takeLeases asks for the leases that the flights lack. It returns the flights that
+// may load. The rest go back to see what has changed.
 func (t *Table) takeLeases(flights []*flight) []*flight {
 	var (
 		asking []leaseRequest
 		ops    []store.Op
-		synced *journal.Round
 	)
 	crowded := int(t.inSlots.Load()) >= t.MaxLoads/2
 	for _, f := range flights {
 		f.shard.Lock()
-		switch l := f.load; {
-		case !t.waitsForRedis(f, crowded):
-		case l.lease.Held():
-			synced = cmp.Or(l.tagsSync, synced)
-		default:
+		if l := f.load; !l.lease.Held() && t.waitsForRedis(f, crowded) {
 			lease, take := t.Store.Take(f.key.ID, l.seen)
 			asking, ops = append(asking, leaseRequest{f, lease}), append(ops, take)
 		}
 		f.shard.Unlock()
 	}
-	if len(ops) > 0 {
-		synced = t.syncTags(t.clock.Now())
-	} else if synced == nil {
+	if len(ops) == 0 {
 		return flights
 	}
 	t.inSlots.Add(1)
 	_ = t.Store.Do(ops) // each has its own result
-	_ = synced.Wait()   // an old stamp only makes the value a miss
 	t.inSlots.Add(-1)
 
 	var fx effects
@@ -128,14 +111,6 @@ func (t *Table) takeLeases(flights []*flight) []*flight {
 	}
 	t.apply(&fx)
 	return slices.DeleteFunc(flights, func(f *flight) bool { return lost[f] })
-}
-
-// syncTags returns nil if the mirror of the tags is recent enough for a load.
-func (t *Table) syncTags(now mono.Time) *journal.Round {
-	if now.Sub(t.Tags.View().VerifiedAt) < stampAge {
-		return nil
-	}
-	return t.Tags.Sync()
 }
 
 // begin adds a flight to the batch, unless it has ended. From here on a write

@@ -12,7 +12,7 @@ const cycleAfter = 500 * time.Millisecond
 // beginNested prepares a read that a loader makes, and returns what ends it.
 func (t *Table) beginNested(run *loader.Run, waiters []waiter) (end func()) {
 	run.Slot.Idle(1)
-	if t.Tags.View().VerifiedAt < run.Began {
+	if t.Tags.View().VerifiedAt(nil) < run.Began {
 		_ = t.Tags.Sync().Wait() // failing that, MaxAge is the bound
 	}
 	return func() {

@@ -161,7 +161,7 @@ func (f *flight) becomeLoad(found *finding, knownMiss bool, now mono.Time, fx *e
 		l.answered = f.started
 	}
 	if l.took < store.LeaseLife/2 { // else the lease could run out before it is renewed
-		l.lease, l.tagsSync, found.lease = found.lease, found.tagsSync, store.Lease{}
+		l.lease, found.lease = found.lease, store.Lease{}
 	}
 	return true
 }

@@ -21,19 +21,23 @@ type read struct {
 	// The first mayLease flights would load if they missed, and of those the first
 	// leasing ask for their leases.
 	mayLease, leasing int
-	tagsSync          *journal.Round // for their loads
+	tagsCheck         *journal.Round // that left with it
 	sentAt            mono.Time
-	applied           int // of the flights
-	misses            int
+	decoded           int // of the flights
+	// undecided are the findings that the instance knows too little of the tags to judge.
+	undecided []finding
+	misses    int
 }
 
 // A finding is what a read learned about one key.
 type finding struct {
+	flight *flight
 	online bool // Redis answered, and is trusted for the key
 	seen   store.Entry
 	entry  *cached.Entry // nil if there is no value that anyone could use
 	// checksum identifies the stored value, usable or not.
 	checksum uint32
+	stamp    store.Stamp
 	// verifiedAt is when the tags were last known to admit the entry.
 	verifiedAt mono.Time
 	// lease was granted with the read, unless it is zero.
@@ -69,9 +73,7 @@ func (r *read) mayLeaseLast() {
 func (t *Table) submit(r *read) {
 	r.table, r.Receiver, r.sentAt = t, r, t.clock.Now()
 	var claim store.Claim
-	if r.leasing = t.reserveLeases(r.mayLease); r.leasing > 0 {
-		r.tagsSync = t.syncTags(r.sentAt)
-	}
+	r.leasing, r.tagsCheck = t.reserveLeases(r.mayLease), t.checkTags(r.sentAt)
 	for i, f := range r.flights {
 		op := store.Read(f.key.ID)
 		if t.Distrusts(f.key.ID) {
@@ -89,44 +91,44 @@ func (t *Table) submit(r *read) {
 func (r *read) Replied() { r.applyReplies(false) }
 
 // applyReplies moves each flight on by what its read found. Two things are slow: a
-// large value, and one that the instance's mirror of the tags is too old to judge.
+// large value, and one that cannot be judged without the journal of tags.
 func (r *read) applyReplies(mayWait bool) {
 	t := r.table
-	var (
-		fx     effects
-		synced *journal.Round
-	)
-	for now := t.clock.Now(); r.applied < len(r.flights); r.applied++ {
-		f, op := r.flights[r.applied], &r.Ops[r.applied]
-		found := finding{online: op.Err == nil, seen: op.Entry(), lease: t.Store.LeaseOf(op), read: r}
-		value, ok := found.seen.Value(t.Values.Shape(), now)
-		behind := found.online && t.tagsBehind(value.Stamp, now)
-		if !mayWait && (behind || found.seen.Size() > bigEntry) {
-			t.Tasks.Go(func() { r.applyReplies(true) })
-			t.apply(&fx)
-			return
+	var fx effects
+	for now := t.clock.Now(); r.decoded < len(r.flights); r.decoded++ {
+		f, op := r.flights[r.decoded], &r.Ops[r.decoded]
+		found := finding{flight: f, online: op.Err == nil, seen: op.Entry(), lease: t.Store.LeaseOf(op), read: r}
+		if !mayWait && found.seen.Size() > bigEntry {
+			break
 		}
-		if behind && synced == nil {
-			synced = t.Tags.Sync()
-		}
-		trusted := !behind || synced.Wait() == nil
-		if trusted && ok {
-			found.checksum, found.entry = value.Checksum, t.admit(f, &value, found.seen.Size(), now)
-			found.verifiedAt = t.Tags.View().VerifiedAt
+		if value, ok := found.seen.Value(t.Values.Shape(), now); ok {
+			found.checksum, found.stamp, found.entry = value.Checksum, value.Stamp, t.decodeStored(f, &value, found.seen.Size(), now)
 		}
 		if mayWait {
 			now = t.clock.Now()
 		}
-		r.applyOne(f, &found, trusted, now, &fx)
+		if !found.online || found.judge(now, t.MaxAge/2, false) {
+			r.applyOne(&found, now, &fx)
+		} else {
+			r.undecided = append(r.undecided, found)
+		}
 	}
-	t.apply(&fx)
+	slow := r.decoded < len(r.flights) || len(r.undecided) > 0
+	if slow && !mayWait {
+		t.Tasks.Go(func() { r.applyReplies(true) })
+		t.apply(&fx)
+		return
+	}
+	if t.apply(&fx); slow {
+		r.awaitTags()
+	}
 	r.release()
 }
 
-func (r *read) applyOne(f *flight, found *finding, trusted bool, now mono.Time, fx *effects) {
-	t := r.table
+func (r *read) applyOne(found *finding, now mono.Time, fx *effects) {
+	t, f := r.table, found.flight
 	// A write that failed since the read started may have been for this value.
-	if !found.online || !trusted || t.Distrusts(f.key.ID) {
+	if !found.online || t.Distrusts(f.key.ID) {
 		found.releaseLease(fx)
 		*found = finding{read: r}
 	} else if found.seen.Size() == 0 {
@@ -162,12 +164,7 @@ func (r *read) release() {
 	}
 	clear(r.Ops)
 	clear(r.flights)
-	r.Ops, r.flights, r.tagsSync = r.Ops[:0], r.flights[:0], nil
-	r.mayLease, r.leasing, r.applied, r.misses = 0, 0, 0, 0
+	r.Ops, r.flights, r.tagsCheck, r.undecided = r.Ops[:0], r.flights[:0], nil, nil
+	r.mayLease, r.leasing, r.decoded, r.misses = 0, 0, 0, 0
 	r.table.reads.Put(r)
-}
-
-func (t *Table) tagsBehind(stamp store.Stamp, now mono.Time) bool {
-	tags := t.Tags.View()
-	return tags.Behind(stamp) || tags.VerifiedAt == 0 || now > tags.VerifiedAt.Add(t.MaxAge)
 }

@@ -83,7 +83,7 @@ func (t *Table) commitOp(lease store.Lease, r *result) store.Op {
 // keepResult puts a result in the local tier. It needs the shard's lock.
 func (t *Table) keepResult(r *result, now mono.Time) {
 	if r.storable {
-		t.keep(r.entry, min(r.current, max(r.began, t.Tags.View().VerifiedAt)), now)
+		t.keep(r.entry, min(r.current, max(r.began, t.Tags.View().VerifiedAt(r.entry.Tags))), now)
 	} else if t.Local != nil {
 		t.Local.Remove(r.entry.Key.ID) // the older value must not outlive this one
 	}
@@ -95,9 +95,15 @@ func (t *Table) limitToReplicaLag(flights []*flight) {
 	if t.written == nil {
 		return
 	}
+	var keys, tags []string
+	for _, f := range flights {
+		if e := f.load.entry; e != nil {
+			keys, tags = append(keys, t.KeyText(f.key.ID)), append(tags, e.Tags...)
+		}
+	}
 	// Failing this, the instance still knows of the writes that it has heard of.
-	keys, tags := t.written.Sync(), t.Tags.Sync()
-	_, _ = keys.Wait(), tags.Wait()
+	keysKnown, tagsKnown := t.written.LookUp(keys), t.Tags.LookUp(tags)
+	_, _ = keysKnown.Wait(), tagsKnown.Wait()
 	now := t.clock.Now()
 	for _, f := range flights {
 		l := f.load
@@ -123,7 +129,7 @@ func (t *Table) Set(e *cached.Entry) error {
 	if err := t.encode(&r, e); !r.storable {
 		return errors.Join(err, t.Invalidate([]string{id}))
 	}
-	s, synced := t.shardOf(id), t.syncTags(r.began)
+	s, synced := t.shardOf(id), t.checkTags(r.began)
 	var written tick
 	stored, err := t.Namespace.Set(id, func(lease store.Lease, inRedis bool) store.Op {
 		_ = synced.Wait() // an old stamp only makes the value a miss

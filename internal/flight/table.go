@@ -58,6 +58,7 @@ type Config struct {
 
 	Policy                                        cached.Policy
 	Inline                                        bool // OnExpiry is RefreshInline
+	VariesTTL                                     bool // TTL is not the longest
 	Jitter                                        float64
 	MaxLoads, MaxBatch                            int
 	TTL, MaxWait, SoftTimeout, MaxAge, ReplicaLag time.Duration

@@ -1,59 +1,60 @@
 package journal
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
-	"github.com/leveecache/levee/internal/tasks"
 )
 
-// A Ledger is an instance's mirror of a journal. It judges what is in Redis by
-// the journal's sequences, and what is in this instance by a version of its
+// A Ledger is what an instance knows of a journal's writes. It judges what is in
+// Redis by the journal's sequences, and what is in this instance by a version of its
 // own, which also counts writes that have not reached Redis.
 type Ledger struct {
-	store *store.Store
-	key   string
-	tasks *tasks.Group
-	rounds
-
+	*Feed
 	version atomic.Uint64
 	view    atomic.Pointer[View]
 
-	mu    sync.RWMutex
-	names map[string]write
-	floor write // the latest of the writes that are no longer in names
+	namesMu sync.RWMutex
+	names   names
+	onEpoch func(epoch uint64)
 }
 
 // A View is a Ledger at one moment.
 type View struct {
 	Stamp   store.Stamp
 	Version uint64
-	// VerifiedAt is a time up to which the Ledger knows every confirmed write.
-	VerifiedAt mono.Time
 
-	cleared write // the latest write to every name at once
+	// These are times up to which the Ledger knows every confirmed write, and every Clear.
+	namesVerifiedAt, epochVerifiedAt mono.Time
+	cleared                          write // the latest write to every name at once
+	surplus                          surplus
 }
 
-type write struct {
-	sequence, version uint64
-	at                mono.Time
+// VerifiedAt returns a time up to which the Ledger knows every confirmed write that
+// can concern a value with these names.
+func (v *View) VerifiedAt(names []string) mono.Time {
+	if len(names) == 0 {
+		return v.epochVerifiedAt
+	}
+	return v.namesVerifiedAt
 }
 
-func latest(a, b write) write {
-	return write{max(a.sequence, b.sequence), max(a.version, b.version), max(a.at, b.at)}
-}
-
-// NewLedger returns a Ledger that can write to the journal at key. It mirrors
-// the journal only once Follow has been called.
-func NewLedger(s *store.Store, key string, tasks *tasks.Group) *Ledger {
-	l := &Ledger{store: s, key: key, tasks: tasks, names: map[string]write{}}
+// NewLedger returns the Ledger of a Feed. Until Follow it has only what is noted in
+// it, and so remembers as many names as a journal would.
+func NewLedger(feed *Feed) *Ledger {
+	l := &Ledger{Feed: feed, names: newNames(store.TagCapacity)}
 	l.view.Store(&View{})
 	return l
+}
+
+// Follow starts to mirror the journal. It calls onEpoch, which must not block, unless
+// that is nil, when the journal has a new epoch. neededFor is that of a Follower.
+func (l *Ledger) Follow(neededFor time.Duration, onEpoch func(epoch uint64)) {
+	l.change(func(*View) { l.names.capacity, l.onEpoch = mirroredNames, onEpoch })
+	l.Feed.Follow(Follower{Apply: l.apply, NeededFor: neededFor})
 }
 
 // View returns the Ledger as it is now.
@@ -62,43 +63,82 @@ func (l *Ledger) View() *View { return l.view.Load() }
 // Version changes whenever something may have become invalid.
 func (l *Ledger) Version() uint64 { return l.version.Load() }
 
-// Behind reports whether the Ledger must be synced before it can judge a stamp.
-func (v *View) Behind(stamp store.Stamp) bool {
-	return stamp.Epoch > v.Stamp.Epoch || stamp.Epoch == v.Stamp.Epoch && stamp.Sequence > v.Stamp.Sequence
+// A Verdict is what a Ledger says of a value in Redis.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Valid Verdict = iota
+	Invalid
+	// Ahead says that the value's writer had seen more of the journal. If that is
+	// still so after a Sync, the journal has lost it, and the value is invalid.
+	Ahead
+	// Unknown says that the names have to be looked up.
+	Unknown
+)
+
+// Judge says whether any of the names has been written since the stamp. It also
+// returns the View by which that is so.
+func (l *Ledger) Judge(stamp store.Stamp, names []string) (*View, Verdict) {
+	view, last, exact := l.lastWrite(names)
+	switch {
+	case stamp.Epoch < view.Stamp.Epoch:
+		return view, Invalid
+	case stamp.Epoch > view.Stamp.Epoch, len(names) > 0 && stamp.Sequence > view.Stamp.Sequence:
+		return view, Ahead
+	case exact > stamp.Sequence:
+		return view, Invalid
+	case last.sequence > stamp.Sequence:
+		return view, Unknown
+	}
+	return view, Valid
 }
 
-// Admits reports whether none of the names has been written since the stamp,
-// and the version for which that is true.
-func (l *Ledger) Admits(stamp store.Stamp, names []string) (version uint64, ok bool) {
-	view, last := l.lastWrite(names)
-	return view.Version, stamp.Epoch == view.Stamp.Epoch && !view.Behind(stamp) && last.sequence <= stamp.Sequence
-}
-
-// Holds is Admits for something that was valid at an earlier version.
+// Holds reports whether something that was valid at an earlier version still is, and
+// the version for which that is true.
 func (l *Ledger) Holds(since uint64, names []string) (version uint64, ok bool) {
-	view, last := l.lastWrite(names)
+	view, last, _ := l.lastWrite(names)
 	return view.Version, last.version <= since
 }
 
 // LastWrite returns a time no earlier than the last write of any of the names.
 func (l *Ledger) LastWrite(names ...string) mono.Time {
-	_, last := l.lastWrite(names)
+	_, last, _ := l.lastWrite(names)
 	return last.at
 }
 
-func (l *Ledger) lastWrite(names []string) (*View, write) {
+// lastWrite returns a write that is not before any of the names' last, and the
+// highest sequence that is known to be one's last.
+func (l *Ledger) lastWrite(names []string) (view *View, last write, exact uint64) {
 	if len(names) == 0 {
-		view := l.View()
-		return view, view.cleared
+		view = l.View()
+		return view, view.cleared, 0
 	}
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	view := l.View()
-	last := latest(view.cleared, l.floor)
+	l.namesMu.RLock()
+	defer l.namesMu.RUnlock()
+	view = l.View()
+	last = view.cleared
 	for _, name := range names {
-		last = latest(last, l.names[name])
+		r := l.names.get(name)
+		if last = latest(last, r.write); r.exact {
+			exact = max(exact, r.sequence)
+		}
 	}
-	return view, last
+	return view, last, exact
+}
+
+// LookUp is Sync, and learns the last write of each of the names.
+func (l *Ledger) LookUp(names []string) *Round {
+	var unknown []string
+	asked := map[string]bool{}
+	l.namesMu.RLock()
+	for _, name := range names {
+		if r := l.names.get(name); !r.exact && r.sequence != 0 && !asked[name] {
+			unknown, asked[name] = append(unknown, name), true
+		}
+	}
+	l.namesMu.RUnlock()
+	return l.Sync(unknown...)
 }
 
 // Note records a write of the names that Redis may not know of.
@@ -106,7 +146,7 @@ func (l *Ledger) Note(names ...string) {
 	l.change(func(v *View) {
 		v.Version++
 		for _, name := range names {
-			l.record(name, write{version: v.Version, at: l.store.Clock.Now()})
+			l.names.record(name, write{version: v.Version, at: l.store.Clock.Now()})
 		}
 	})
 }
@@ -119,60 +159,51 @@ func (l *Ledger) NoteAll() {
 	})
 }
 
-// DropLocalState makes all that this instance holds invalid, though nothing was written.
+// DropLocalState makes all that this instance holds invalid, though nothing was
+// written. The next read has the journal checked.
 func (l *Ledger) DropLocalState() {
 	l.change(func(v *View) {
 		v.Version++
-		v.cleared.version = v.Version
+		v.cleared.version, v.namesVerifiedAt, v.epochVerifiedAt = v.Version, 0, 0
 	})
 }
 
 func (l *Ledger) apply(u Update) {
 	l.change(func(v *View) {
-		v.Stamp, v.VerifiedAt = u.Stamp, u.AskedAt
-		if u.Anew || u.Gap || len(u.Marks) > 0 {
+		if u.Anew || u.Skipped != 0 || len(u.Marks) > 0 {
 			v.Version++
 		}
 		at := func(sequence uint64) write {
 			return write{sequence, v.Version, l.store.SequenceTime(l.key, sequence)}
 		}
 		if u.Anew {
-			v.cleared, l.floor, l.names = at(u.Stamp.Epoch), write{}, map[string]write{}
+			if v.Stamp.Epoch != 0 && l.onEpoch != nil {
+				l.onEpoch(u.Stamp.Epoch)
+			}
+			v.cleared, v.surplus, l.names = at(u.Stamp.Epoch), surplus{}, newNames(l.names.capacity)
 		}
-		if u.Gap {
-			l.floor = latest(l.floor, at(u.Floor))
+		if u.Skipped != 0 {
+			l.names.forgetAll(at(u.Skipped))
 		}
 		for _, mark := range u.Marks {
-			l.record(mark.Name, at(mark.Sequence))
+			l.names.record(mark.Name, at(mark.Sequence))
 		}
+		if v.Stamp, v.epochVerifiedAt = u.Stamp, max(v.epochVerifiedAt, u.AskedAt); u.Page == nil {
+			return
+		}
+		for i, name := range u.Lookups {
+			l.names.refine(name, at(u.Page.Found[i]), u.Page.Stamp.Sequence)
+		}
+		s := u.Page.Surplus
+		v.namesVerifiedAt, v.surplus = u.AskedAt, surplus{s, at(s.Since).at, at(u.Page.Stamp.Sequence).at}
 	})
 }
 
 func (l *Ledger) change(edit func(*View)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.namesMu.Lock()
+	defer l.namesMu.Unlock()
 	view := *l.View()
 	edit(&view)
 	l.view.Store(&view)
 	l.version.Store(view.Version)
-}
-
-// record remembers a write. Now and then it folds the oldest into the floor,
-// which costs reloads but never serves what is invalid.
-func (l *Ledger) record(name string, w write) {
-	l.names[name] = latest(l.names[name], w)
-	if len(l.names) < store.JournalCapacity*3/2 {
-		return
-	}
-	order := func(a, b write) int {
-		return cmp.Or(cmp.Compare(a.version, b.version), cmp.Compare(a.sequence, b.sequence))
-	}
-	cut := slices.SortedFunc(maps.Values(l.names), order)[len(l.names)-store.JournalCapacity-1]
-	maps.DeleteFunc(l.names, func(_ string, w write) bool {
-		old := order(w, cut) <= 0
-		if old {
-			l.floor = latest(l.floor, w)
-		}
-		return old
-	})
 }

@@ -18,13 +18,14 @@ func TestForgottenWritesStillInvalidate(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	l := journal.NewLedger(s, "tags", tasks.NewGroup())
+	l := journal.NewLedger(journal.NewFeed(s, "tags", nil, tasks.NewGroup()))
+	l.Follow(0, nil)
 	before := l.Version()
 	l.Note("first")
 	if _, ok := l.Holds(before, []string{"other"}); !ok {
 		t.Error("a write of one name reached another")
 	}
-	for i := range 2 * store.JournalCapacity {
+	for i := range 1 << 17 {
 		l.Note(strconv.Itoa(i))
 	}
 	recent := l.Version()

@@ -11,15 +11,14 @@ import (
 )
 
 const (
-	discoverEvery     = 2 * time.Second
-	discoverDownEvery = 100 * time.Millisecond
-	discoverLimit     = 2 * time.Second
+	discoverEvery = 2 * time.Second
+	discoverLimit = 2 * time.Second
 )
 
 // followTopology finds the nodes, and keeps doing so until the Store closes. It
 // reports the outcome of its first attempt.
 func (s *Store) followTopology(first chan<- error) {
-	for {
+	for workedAt := s.Clock.Now(); ; {
 		var err error
 		// A single server has nothing more to tell, unless it has been given shards.
 		if r := s.routes.Load(); len(r.nodes) == 0 || r.layout != Single || s.batchRefused.Swap(false) {
@@ -30,7 +29,10 @@ func (s *Store) followTopology(first chan<- error) {
 			first <- err
 			first = nil
 		}
-		if !s.awaitDiscovery(err != nil) {
+		if err == nil && s.Healthy() {
+			workedAt = s.Clock.Now()
+		}
+		if !tasks.Sleep(s.ctx, retryAfter(s.Clock.Now().Sub(workedAt))) || !s.awaitDiscovery(err != nil) {
 			return
 		}
 	}
@@ -39,9 +41,6 @@ func (s *Store) followTopology(first chan<- error) {
 // awaitDiscovery waits for discoverEvery, or less if a master may have been
 // replaced. It reports whether the Store is still open.
 func (s *Store) awaitDiscovery(failed bool) bool {
-	if !tasks.Sleep(s.ctx, discoverDownEvery) {
-		return false
-	}
 	if r := s.routes.Load(); len(r.nodes) == 0 || r.layout == Cluster && (failed || !s.Healthy()) {
 		return true
 	}

@@ -82,6 +82,8 @@ type Value struct {
 type Entry struct {
 	raw    string
 	offset *offset
+	// lostBefore is the node's.
+	lostBefore redisTime
 }
 
 // Entry returns what a Read found.
@@ -89,7 +91,7 @@ func (op *Op) Entry() Entry {
 	if op.Err != nil || op.granted() {
 		return Entry{}
 	}
-	return Entry{raw: op.Raw(), offset: op.node.offset.Load()}
+	return Entry{raw: op.Raw(), offset: op.node.offset.Load(), lostBefore: redisTime(op.node.lostBefore.Load())}
 }
 
 // Size returns the entry's length in bytes.
@@ -150,7 +152,8 @@ func (e Entry) Values(now mono.Time) iter.Seq[Value] {
 			slot := rest[:size]
 			rest = rest[size:]
 			sum := uint32(number(slot[:slotShape]))
-			if sum != uint32(xxh3.HashString(slot[slotShape:])) || !yield(e.parseSlot(slot, sum, now)) {
+			lost := redisTime(number(slot[slotLoaded:slotFresh])) < e.lostBefore
+			if lost || sum != uint32(xxh3.HashString(slot[slotShape:])) || !yield(e.parseSlot(slot, sum, now)) {
 				return
 			}
 		}
@@ -167,8 +170,8 @@ func (e Entry) parseSlot(slot string, sum uint32, now mono.Time) Value {
 		Payload:    slot[slotSize:],
 		Checksum:   sum,
 	}
-	if v.LoadedAt > now { // written by the clock of a master that has been replaced
-		v.LoadedAt, v.FreshUntil = now, v.FreshUntil.Add(now.Sub(v.LoadedAt))
+	if v.LoadedAt > now {
+		v.LoadedAt, v.FreshUntil = e.offset.byFormerClock(v.LoadedAt, v.FreshUntil, now)
 	}
 	if marked := number(e.raw[headStale:headSize]); marked != 0 {
 		v.FreshUntil = min(v.FreshUntil, e.offset.toLocal(redisTime(marked)), now)

@@ -74,11 +74,24 @@ func TestHeaderTakesAtMost64Bytes(t *testing.T) {
 	}
 }
 
-func TestValueFromAClockAheadLivesNoLongerThanItsTTL(t *testing.T) {
-	o, ahead := exact(), testNow.Add(15*time.Minute)
-	v, _ := Entry{raw: encode(o, Value{LoadedAt: ahead, FreshUntil: ahead.Add(time.Second)}), offset: o}.Value(0, testNow)
-	if left := v.FreshUntil.Sub(testNow); left != time.Second {
-		t.Fatalf("it is fresh for %v", left)
+func TestAValueFromAClockThatWasAheadKeepsItsAgeOrHasExpired(t *testing.T) {
+	const ttl, age = 2 * time.Second, time.Second
+	for name, c := range map[string]struct {
+		ahead, want time.Duration
+		seen        bool
+	}{
+		"a little":               {ahead: age + clockSlack/2, want: ttl},
+		"seen to go back":        {ahead: time.Minute, seen: true, want: ttl - age},
+		"before this one's time": {ahead: time.Minute},
+	} {
+		o, loadedAt := exact(), testNow.Add(c.ahead-age)
+		if c.seen {
+			o = (&offset{least: o.least + c.ahead, most: o.most + c.ahead, at: testNow}).refine(time.Duration(testNow)+o.least, testNow, testNow)
+		}
+		v, _ := Entry{raw: encode(o, Value{LoadedAt: loadedAt, FreshUntil: loadedAt.Add(ttl)}), offset: o}.Value(0, testNow)
+		if left := v.FreshUntil.Sub(testNow); left > c.want || left < c.want-2*time.Millisecond {
+			t.Errorf("%s: it is fresh for %v, want %v", name, left, c.want)
+		}
 	}
 }
 

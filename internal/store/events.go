@@ -1,17 +1,9 @@
 package store
 
 import (
-	"context"
-	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/leveecache/levee/internal/tasks"
 )
-
-// deafAfter is how long a subscription may miss its heartbeats. One can look
-// healthy and deliver nothing, as on a master that Sentinel has replaced.
-const deafAfter = 3 * probeEvery
 
 // An Event is something that happened to a key.
 type Event string
@@ -27,69 +19,56 @@ const (
 	Released Event = "wake"
 )
 
-// A Listener hears what other instances do. Its methods must not block.
+// A Sender is the id in a message.
+type Sender string
+
+// The senders that are not instances.
+const (
+	// Foreigner is a program that uses the commands in docs/format.md.
+	Foreigner Sender = "-"
+	// Replayer is an instance that repeats old writes after a Rollback.
+	Replayer Sender = "replay"
+)
+
+// A JournalWrite is what a message says of one change to a journal.
+type JournalWrite struct {
+	// Previous is the journal's sequence before it, and Stamp its position after.
+	Previous uint64
+	Stamp    Stamp
+	// Marks have the last sequences up to Stamp, in order.
+	Marks []Mark
+}
+
+// A Listener hears what happens in Redis. Its methods must not block.
 type Listener interface {
-	Heard(event Event, key string)
-	// Resubscribed says that events are heard again, and that some may have
-	// been missed.
-	Resubscribed()
+	// Heard is told of an event.
+	Heard(event Event, key string, from Sender)
+	// HeardJournal takes the place of Heard if a message says what was written to a
+	// journal. It is told of this instance's writes too.
+	HeardJournal(key string, w JournalWrite)
+	// Missed says that events may have been missed, and are heard from now on.
+	Missed()
+	RolledBack(Rollback)
 }
 
-func (s *Store) channel() string { return s.Prefix + ":events" }
+// Deaf is a Listener that does nothing.
+type Deaf struct{}
 
-// listen stays subscribed until the Store closes. It reports the outcome of
-// its first attempt.
-func (s *Store) listen(first chan<- error) {
-	report := func(err error) {
-		select {
-		case first <- err:
-		default:
-		}
-	}
-	for {
-		err := s.subscribe(func() {
-			s.Listener.Resubscribed()
-			s.subscribed.Store(true)
-			report(nil)
-		})
-		report(err)
-		s.logIfPermanent(err)
-		if s.subscribed.Swap(false) && s.ctx.Err() == nil {
-			s.Logger.Warn("levee: the subscription to invalidations is lost; renewing it", "error", err)
-		}
-		if !tasks.Sleep(s.ctx, probeDownEvery) {
-			return
-		}
-	}
-}
+// Heard implements [Listener].
+func (Deaf) Heard(Event, string, Sender) {}
 
-// subscribe listens until the subscription breaks or goes deaf.
-func (s *Store) subscribe(ready func()) error {
-	ctx, hangUp := context.WithCancel(s.ctx)
-	defer hangUp()
-	s.heartbeats.restart(s.Clock.Now())
-	s.workers.Go(func() {
-		for warned := false; tasks.Sleep(ctx, probeEvery); {
-			if s.heartbeats.deaf() {
-				hangUp()
-			} else if !warned && s.subscribed.Load() && !s.hearsEveryShard() {
-				warned = true
-				s.Logger.Warn("levee: invalidations from some shards of Redis do not reach this instance")
-			}
-		}
-	})
-	events := s.channel()
-	return s.conn.Subscribe(ctx, []string{events, events + ":" + s.id}, ready, func(channel, message string) {
-		if channel == events {
-			s.hear(message)
-		} else if s.heartbeats.heard(message, s.Clock.Now()) {
-			s.Listener.Resubscribed()
-		}
-	})
-}
+// HeardJournal implements [Listener].
+func (Deaf) HeardJournal(string, JournalWrite) {}
 
-func (s *Store) hearsEveryShard() bool {
-	return !slices.ContainsFunc(s.routes.Load().nodes, func(n *node) bool { return s.heartbeats.missing(n.scratchKeys()) })
+// Missed implements [Listener].
+func (Deaf) Missed() {}
+
+// RolledBack implements [Listener].
+func (Deaf) RolledBack(Rollback) {}
+
+// Publish tells the fleet that a key has changed.
+func Publish(key string) Op {
+	return Op{kind: kindPublish, key: key, args: []string{string(Dropped), key}}
 }
 
 // hear passes on the keys of a message, as far as it is well formed.
@@ -97,16 +76,58 @@ func (s *Store) hear(message string) {
 	verb, message, _ := strings.Cut(message, " ")
 	sender, message, _ := strings.Cut(message, " ")
 	event := Event(verb)
-	if sender == s.id && event != Released {
-		return // a writer has already told its own instance
-	}
 	for {
-		digits, rest, found := strings.Cut(message, ":")
-		size, err := strconv.Atoi(digits)
-		if !found || err != nil || size < 0 || size > len(rest) {
+		key, rest, ok := cutCounted(message)
+		if !ok {
 			return
 		}
-		s.Listener.Heard(event, rest[:size])
-		message = rest[size:]
+		if w, ok := parseJournalWrite(rest); ok && event == Dropped {
+			s.Listener.HeardJournal(key, w)
+			return
+		}
+		if sender == s.id && event != Released {
+			return // a writer has already told its own instance
+		}
+		s.Listener.Heard(event, key, Sender(sender))
+		message = rest
 	}
+}
+
+// cutCounted takes a length, a colon and that many bytes from the start of a text.
+func cutCounted(text string) (counted, rest string, ok bool) {
+	digits, rest, found := strings.Cut(text, ":")
+	size, err := strconv.Atoi(digits)
+	if !found || err != nil || size < 0 || size > len(rest) {
+		return "", "", false
+	}
+	return rest[:size], rest[size:], true
+}
+
+// parseJournalWrite reads what lua/journal.lua puts after the journal's key: "+", the
+// epoch, the previous and the last sequence, each with a space, and then the names.
+func parseJournalWrite(text string) (w JournalWrite, ok bool) {
+	if text, ok = strings.CutPrefix(text, "+"); !ok {
+		return w, false
+	}
+	for _, field := range []*uint64{&w.Stamp.Epoch, &w.Previous, &w.Stamp.Sequence} {
+		var (
+			digits string
+			err    error
+		)
+		digits, text, _ = strings.Cut(text, " ")
+		if *field, err = strconv.ParseUint(digits, 10, 53); err != nil {
+			return w, false
+		}
+	}
+	for text != "" {
+		var name string
+		if name, text, ok = cutCounted(text); !ok {
+			return w, false
+		}
+		w.Marks = append(w.Marks, Mark{Name: name})
+	}
+	for i := range w.Marks {
+		w.Marks[i].Sequence = w.Stamp.Sequence - uint64(len(w.Marks)-1-i)
+	}
+	return w, true
 }

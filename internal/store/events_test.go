@@ -1,30 +1,42 @@
 package store
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 )
 
-type recorder []string
+type recorder struct {
+	Deaf
+	events []string
+}
 
-func (r *recorder) Heard(event Event, key string) { *r = append(*r, string(event)+"|"+key) }
-func (r *recorder) Resubscribed()                 {}
+func (r *recorder) Heard(event Event, key string, _ Sender) {
+	r.events = append(r.events, string(event)+"|"+key)
+}
 
-func heard(message string) recorder {
+func (r *recorder) HeardJournal(key string, w JournalWrite) {
+	r.events = append(r.events, fmt.Sprint(w, "|", key))
+}
+
+func heard(message string) []string {
 	var r recorder
 	(&Store{id: "me", Config: Config{Listener: &r}}).hear(message)
-	return r
+	return r.events
 }
 
 func TestMessagesNameTheirKeys(t *testing.T) {
 	for message, want := range map[string][]string{
-		"drop other 1:a4:b :\n0:": {"drop|a", "drop|b :\n", "drop|"},
-		"drop me 1:a":             nil,
-		"wake me 1:a":             {"wake|a"},
-		"stale other 1:a9:b":      {"stale|a"},
-		"drop other -1:a":         nil,
-		"check":                   nil,
+		"drop other 1:a4:b :\n0:":   {"drop|a", "drop|b :\n", "drop|"},
+		"drop me 1:a":               nil,
+		"wake me 1:a":               {"wake|a"},
+		"stale other 1:a9:b":        {"stale|a"},
+		"drop other -1:a":           nil,
+		"drop me 1:j+5 7 9 1:x2:y ": {"{7 {5 9} [{x 8} {y  9}]}|j"},
+		"drop other 1:j+5 5 5 ":     {"{5 {5 5} []}|j"},
+		"drop other 1:j+5 7 9 4:x":  {"drop|j"},
+		"check":                     nil,
 	} {
 		if got := heard(message); !slices.Equal(got, want) {
 			t.Errorf("%q gave %q, want %q", message, got, want)
@@ -34,6 +46,7 @@ func TestMessagesNameTheirKeys(t *testing.T) {
 
 func FuzzMessage(f *testing.F) {
 	f.Add("drop other 9:levee:a:112:levee:a#tags")
+	f.Add("drop other 12:levee:a#tags+5 7 9 1:x")
 	f.Add("wake me 99999999999999999999:")
 	s := &Store{Config: Config{Prefix: "levee"}}
 	f.Fuzz(func(t *testing.T, message string) {

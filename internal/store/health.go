@@ -6,12 +6,20 @@ import (
 
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 const (
-	probeEvery     = 500 * time.Millisecond
-	probeDownEvery = 100 * time.Millisecond
+	probeEvery = time.Second
+	// These bound the pause before Redis is tried again. The longest leaves time to
+	// repair a rollback within 3 s of its return.
+	shortestRetry = 100 * time.Millisecond
+	longestRetry  = 500 * time.Millisecond
 )
+
+func retryAfter(failingFor time.Duration) time.Duration {
+	return tasks.RetryAfter(failingFor, shortestRetry, longestRetry)
+}
 
 // health is a node's breaker. One silence or broken connection takes the node
 // off the read path, and only a probe puts it back: no caller is ever used to
@@ -31,6 +39,8 @@ func (s *Store) newNode(addr string) *node {
 	n.ctx, n.giveUp = context.WithCancel(s.ctx)
 	n.alarm = s.Clock.NewAlarm(n.checkSilence)
 	n.plainReadsFrom.Store(int64(mono.Never))
+	n.interrupted.Store(true)
+	n.readAt = s.Clock.Now()
 	return n
 }
 
@@ -50,13 +60,17 @@ func (n *node) setScratchKeys(keys []string) {
 func (n *node) monitor() {
 	p := prober{node: n}
 	last := n.store.Clock.Now()
-	p.probe()
+	if p.probe(); n.up.Load() && n.store.Instance {
+		p.probe() // the stamp needs a reading of the clock
+	}
 	close(n.probed)
-	for {
-		wait := probeEvery
+	for upAt := last; ; {
+		now, wait := n.store.Clock.Now(), probeEvery
 		if !n.up.Load() {
 			// A probe that timed out is followed at once, so that one is always waiting.
-			wait = probeDownEvery - n.store.Clock.Now().Sub(last)
+			wait = retryAfter(now.Sub(upAt)) - now.Sub(last)
+		} else if upAt = now; p.resumeAt != 0 {
+			wait = p.resumeAt.Sub(now)
 		}
 		select {
 		case _, open := <-n.recheck:
@@ -67,6 +81,14 @@ func (n *node) monitor() {
 		}
 		last = n.store.Clock.Now()
 		p.probe()
+	}
+}
+
+func (n *node) probeNow() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.retired {
+		signal(n.recheck)
 	}
 }
 
@@ -91,7 +113,8 @@ func (n *node) markDown(cause error) {
 	news := (n.fault == nil || n.up.Load()) && !n.retired
 	n.fault = cause
 	n.up.Store(false)
-	waiting := n.abandon(func(op *Op) bool { return !op.insist })
+	n.interrupted.Store(true)
+	waiting := n.abandon(func(op *Op) bool { return op.urgency == ifUp })
 	if news {
 		signal(n.recheck) // one broken connection is not an outage
 		signal(n.store.nodeFailed)

@@ -4,34 +4,57 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/leveecache/levee/internal/mono"
 )
 
-// These mirror lua/journal.lua.
 const (
-	// JournalCapacity is how many names a journal remembers.
-	JournalCapacity = 65536
+	// TagCapacity is how many names a tag journal keeps.
+	TagCapacity = 1 << 20
+	// TagGrace is how long it keeps each older one, while the values that depend on
+	// that are loaded again.
+	TagGrace = time.Minute
+	// KeyCapacity is how many names a journal of written keys keeps.
+	KeyCapacity = 1 << 16
+
+	// These mirror lua/journal.lua.
 	journalPageSize = 4096
+	pageFields      = 6
 )
 
-// Announce writes names to a journal, if some instance has made that journal.
-func Announce(journal string, names []string) Op {
-	return Op{kind: kindJournal, key: journal, args: slices.Concat([]string{"announce", "0", "0", "+inf", "0", ""}, names), insist: true}
-}
+// A Mode says what an Exchange does about a journal that is missing.
+type Mode string
 
-// An Exchange is one visit to a journal, which makes it if it is missing.
+// The modes. Each but announce makes anew a journal that has been rolled back.
+const (
+	// Look leaves it missing.
+	Look Mode = "look"
+	// Make makes it.
+	Make Mode = "sync"
+	// Reset makes it in any case, with a new epoch.
+	Reset Mode = "reset"
+
+	announce Mode = "announce"
+)
+
+// An Exchange is one visit to a journal.
 type Exchange struct {
-	// Names are written, after the journal is made anew if Reset is set.
-	Names []string
-	Reset bool
+	Mode Mode
+	// Names are written, and then Lookups are looked up.
+	Names, Lookups []string
 	// Known is the highest sequence that the caller has seen, and Witness, unless
-	// it is zero, the latest write. A journal that has lost either is made anew.
+	// it is zero, the latest write. A journal that has lost either was rolled back.
 	Known   uint64
 	Witness Mark
+	// Epoch, unless it is zero, is kept by a journal that has to be made anew. All
+	// that it had before then counts as forgotten.
+	Epoch uint64
 	// After is where reading starts, unless the epoch has changed. With nil,
 	// nothing is read.
 	After *Stamp
+	// NeededFor, unless it is zero, is the age at which names may be forgotten.
+	NeededFor time.Duration
 }
 
 // A Mark says when a name was last written.
@@ -40,54 +63,123 @@ type Mark struct {
 	Sequence uint64
 }
 
-// A Page is the reply to an Exchange.
+// A Page is the reply to an Exchange. It is zero if the journal is missing.
 type Page struct {
 	// Stamp is the journal's latest position.
 	Stamp Stamp
 	// Floor is the highest sequence that the journal has forgotten.
-	Floor uint64
+	Floor   uint64
+	Surplus Surplus
+	// Found has, for each lookup, the sequence of its last write or else the floor.
+	Found []uint64
 	Marks []Mark
 	// More says that there may be marks after these.
 	More bool
 }
 
-// Exchange visits a journal.
-func (s *Store) Exchange(journal string, x Exchange) (Page, error) {
-	args := []string{"sync", strconv.FormatUint(x.Known, 10), "0", "+inf", strconv.FormatUint(x.Witness.Sequence, 10), x.Witness.Name}
-	if x.Reset {
-		args[0] = "reset"
-	}
-	if x.After != nil {
-		args[2], args[3] = strconv.FormatUint(x.After.Epoch, 10), strconv.FormatUint(x.After.Sequence, 10)
-	}
-	op, err := s.DoOne(Op{kind: kindJournal, key: journal, args: append(args, x.Names...), insist: x.Reset || len(x.Names) > 0})
-	if err != nil {
-		return Page{}, err
-	}
-	return parsePage(op.values)
+// A Surplus is the names that a journal has beyond its capacity, or zero.
+type Surplus struct {
+	Oldest, Newest uint64
+	// Since is the sequence of the write that made the oldest one too many.
+	Since uint64
 }
 
-func parsePage(values []string) (page Page, err error) {
-	if len(values) < 3 || len(values)%2 == 0 {
+// Announce writes names to a journal of keys, if some instance has made that journal.
+func Announce(journal string, names []string) Op {
+	return exchangeOp(journal, Exchange{Mode: announce, Names: names}, 0)
+}
+
+func exchangeOp(journal string, x Exchange, needless int64) Op {
+	digits := func(n uint64) string { return strconv.FormatUint(n, 10) }
+	epoch, after, capacity, grace := "0", "+inf", uint64(KeyCapacity), time.Duration(0)
+	if x.After != nil {
+		epoch, after = digits(x.After.Epoch), digits(x.After.Sequence)
+	}
+	if strings.HasSuffix(journal, tagsSuffix) {
+		capacity, grace = TagCapacity, TagGrace
+	}
+	args := []string{
+		string(x.Mode), digits(x.Known), digits(x.Epoch), digits(x.Witness.Sequence), x.Witness.Name, epoch, after,
+		digits(capacity), digits(uint64(grace.Microseconds())), digits(uint64(needless)), strconv.Itoa(len(x.Lookups)),
+	}
+	return Op{kind: kindJournal, key: journal, args: slices.Concat(args, x.Lookups, x.Names), urgency: urgencyOf(x.Mode == Reset || len(x.Names) > 0)}
+}
+
+// Exchange visits a journal.
+func (s *Store) Exchange(journal string, x Exchange) (Page, error) {
+	var needless int64
+	if o := s.offsetOf(journal); o != nil && x.NeededFor > 0 {
+		needless = max(0, o.toSequence(s.Clock.Now())-x.NeededFor.Microseconds())
+	}
+	op, err := s.DoOne(exchangeOp(journal, x, needless))
+	if err != nil || len(op.values) == 0 {
+		return Page{}, err
+	}
+	return parsePage(op.values, len(x.Lookups))
+}
+
+func parsePage(values []string, lookups int) (page Page, err error) {
+	if marks := len(values) - pageFields - lookups; marks < 0 || marks%2 != 0 {
 		return Page{}, errBadReply
 	}
-	sequence := func(text string) uint64 {
-		n, parseErr := strconv.ParseFloat(text, 64) // a score may come with an exponent
-		if parseErr != nil {
+	next := func() uint64 {
+		n, parseErr := strconv.ParseFloat(values[0], 64) // a score may come with an exponent
+		if values = values[1:]; parseErr != nil {
 			err = errBadReply
 		}
 		return uint64(n)
 	}
-	page.Stamp, page.Floor = Stamp{Epoch: sequence(values[0]), Sequence: sequence(values[2])}, sequence(values[1])
-	for pair := range slices.Chunk(values[3:], 2) {
-		page.Marks = append(page.Marks, Mark{Name: strings.TrimPrefix(pair[0], "+"), Sequence: sequence(pair[1])})
+	page.Stamp.Epoch, page.Floor, page.Stamp.Sequence = next(), next(), next()
+	page.Surplus = Surplus{Oldest: next(), Newest: next(), Since: next()}
+	for range lookups {
+		page.Found = append(page.Found, next())
+	}
+	for len(values) > 0 {
+		name := strings.TrimPrefix(values[0], "+")
+		values = values[1:]
+		page.Marks = append(page.Marks, Mark{Name: name, Sequence: next()})
 	}
 	page.More = len(page.Marks) == journalPageSize
 	return page, err
+}
+
+// Sequence returns the time on the clock of a key's node, as a sequence, or zero if
+// that has never been heard.
+func (s *Store) Sequence(key string) uint64 {
+	if o := s.offsetOf(key); o != nil {
+		return uint64(o.toSequence(s.Clock.Now()))
+	}
+	return 0
 }
 
 // SequenceTime returns a time no earlier than the one at which a journal
 // reached a sequence.
 func (s *Store) SequenceTime(journal string, sequence uint64) mono.Time {
 	return s.offsetOf(journal).sequenceTime(sequence, s.Clock.Now())
+}
+
+// An EpochCopy is what one copy of a cache's epoch holds. It is zero if that is missing.
+type EpochCopy struct {
+	Epoch uint64
+	// KeyJournal says that the cache has, or once had, a journal of written keys.
+	KeyJournal bool
+}
+
+// MergeEpoch adds to a copy what it lacks of c.
+func MergeEpoch(key string, c EpochCopy) Op {
+	text := strconv.FormatUint(c.Epoch, 10)
+	if c.KeyJournal {
+		text += "k"
+	}
+	return Op{kind: kindEpoch, key: key, args: []string{text}, urgency: unlessSilent}
+}
+
+// EpochCopy returns what a MergeEpoch found.
+func (op *Op) EpochCopy() EpochCopy {
+	digits, flagged := strings.CutSuffix(op.Raw(), "k")
+	epoch, err := strconv.ParseUint(digits, 10, 53) // as much as a score can hold
+	if err != nil {
+		return EpochCopy{}
+	}
+	return EpochCopy{Epoch: epoch, KeyJournal: flagged}
 }

@@ -120,18 +120,18 @@ func (l Lease) Held() bool { return l.store != nil }
 func (s *Store) Seize(key string) (Lease, Op) {
 	head := s.leasedHead(key, Setting)
 	return Lease{store: s, key: key, owner: head[:headLease]},
-		Op{kind: kindDrop, key: key, args: []string{head}, insist: true}
+		Op{kind: kindDrop, key: key, args: []string{head}, urgency: unlessSilent}
 }
 
 var noLease = []string{""}
 
 // Drop deletes an entry and tells the fleet.
-func Drop(key string) Op { return Op{kind: kindDrop, key: key, args: noLease, insist: true} }
+func Drop(key string) Op { return Op{kind: kindDrop, key: key, args: noLease, urgency: unlessSilent} }
 
 // MarkStale ends an entry's freshness, revokes its lease and tells the fleet.
 func (s *Store) MarkStale(key string) Op {
 	head := appendHead(make([]byte, 0, headSize), 0, Untried, s.offsetOf(key).toRedis(s.Clock.Now()))
-	return Op{kind: kindStale, key: key, args: []string{string(head)}, insist: true}
+	return Op{kind: kindStale, key: key, args: []string{string(head)}, urgency: unlessSilent}
 }
 
 // Watch asks for a Released event when the given holder's lease ends.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -37,11 +38,16 @@ type node struct {
 	offset  atomic.Pointer[offset]
 	// plainReadsFrom is when reads may be MGETs: see reads.go.
 	plainReadsFrom atomic.Int64
+	// interrupted says that the node may have been replaced since the latest probe.
+	interrupted atomic.Bool
+	// lostBefore is a redisTime. Values that were loaded before it are invalid.
+	lostBefore atomic.Uint64
 
 	mu           sync.Mutex
 	queue        []*Op
 	trips        []*trip
 	gathering    bool            // a goroutine is about to take the queue
+	readAt       mono.Time       // of the latest trip that read entries
 	readBytes    int             // the size of a value in the latest reply
 	tripTime     time.Duration   // of the latest
 	scriptPeriod time.Duration   // see reads.go
@@ -60,7 +66,7 @@ func (n *node) enqueue(call *Call) (refused int) {
 	for i := range call.Ops {
 		switch op := &call.Ops[i]; {
 		case op.node != n:
-		case n.retired, !op.insist && !n.up.Load(), op.kind == kindJournal && n.offset.Load() == nil:
+		case n.retired, op.urgency < n.leastUrgency(), op.kind == kindJournal && n.offset.Load() == nil:
 			op.Err = ErrUnavailable
 			refused++
 		default:
@@ -71,6 +77,17 @@ func (n *node) enqueue(call *Call) (refused int) {
 		n.dispatch()
 	}
 	return refused
+}
+
+// leastUrgency returns that of the operations that are sent to the node now.
+func (n *node) leastUrgency() urgency {
+	switch {
+	case n.up.Load():
+		return ifUp
+	case errors.Is(n.fault, ErrTimeout) && !n.store.closing.Load():
+		return always
+	}
+	return unlessSilent
 }
 
 func (n *node) dispatch() {
@@ -147,15 +164,16 @@ func (n *node) endTrip(t *trip) {
 		n.tripTime = mono.Time(n.heardAt.Load()).Sub(t.sentAt)
 	}
 	if size, ok := t.meanReadBytes(); ok {
-		n.readBytes = size
+		n.readAt, n.readBytes = t.sentAt, size
 	}
 	n.crowded.Store(len(t.ops) > 1 || len(n.trips) > 1)
 	n.trips = slices.DeleteFunc(n.trips, func(other *trip) bool { return other == t })
 	for i, op := range t.ops {
 		if op.finished {
 			t.ops[i] = nil
+		} else {
+			op.finished = true
 		}
-		op.finished = true
 	}
 	n.dispatch()
 }

@@ -15,7 +15,12 @@ const maxDrift = 2000
 type offset struct {
 	least, most time.Duration
 	at          mono.Time
+	// setBack is by how much the node's clock was last seen to go back, in a failover too.
+	setBack time.Duration
 }
+
+// clockSlack is a difference between two masters' clocks that is not worth a reload.
+const clockSlack = 100 * time.Millisecond
 
 // refine adds a reading of the node's clock, made between sent and heard. A
 // slow reading does not spoil a good one, but one that disagrees replaces it.
@@ -23,6 +28,9 @@ func (o *offset) refine(theirs time.Duration, sent, heard mono.Time) *offset {
 	next := &offset{least: theirs - time.Duration(heard), most: theirs + time.Microsecond - time.Duration(sent), at: heard}
 	if o != nil {
 		drift := heard.Sub(o.at) / maxDrift
+		if next.setBack = o.setBack; o.least-next.most > clockSlack {
+			next.setBack = o.most - next.least
+		}
 		if least, most := max(next.least, o.least-drift), min(next.most, o.most+drift); least <= most {
 			next.least, next.most = least, most
 		}
@@ -60,6 +68,19 @@ func (o *offset) toLocal(t redisTime) mono.Time {
 		return mono.Never
 	}
 	return mono.Time(time.Duration(t) * time.Millisecond).Add(-o.most)
+}
+
+// byFormerClock corrects the times of a value that seems not to have been loaded yet.
+// It was, by a clock that was ahead of the present one. If the instance does not know
+// by how much, the value's age is unknown, and it has expired.
+func (o *offset) byFormerClock(loadedAt, freshUntil, now mono.Time) (mono.Time, mono.Time) {
+	switch ahead := loadedAt.Sub(now); {
+	case ahead <= clockSlack, freshUntil == mono.Never:
+		return now, freshUntil.Add(-ahead)
+	case ahead <= o.setBack:
+		return loadedAt.Add(-o.setBack), freshUntil.Add(-o.setBack)
+	}
+	return now, now
 }
 
 // sequenceTime returns a time on the instance's clock that is not earlier than

@@ -16,11 +16,29 @@ var (
 	errBadReply = errors.New("redis sent a reply of the wrong form")
 )
 
+// An urgency says in which states of its node an operation is sent.
+type urgency uint8
+
+const (
+	ifUp urgency = iota
+	// unlessSilent is that of a write. A node that was down may be back by now, and
+	// one that is not refuses at once, but a silent one would keep the writer waiting.
+	unlessSilent
+	always
+)
+
+func urgencyOf(write bool) urgency {
+	if write {
+		return unlessSilent
+	}
+	return ifUp
+}
+
 // An Op is one operation on one key. It is used once, and its results may be
 // read when its Call is done.
 type Op struct {
 	kind     kind
-	insist   bool // send it even to a node that is down
+	urgency  urgency
 	finished bool // guarded by the node's lock
 	key      string
 	args     []string

@@ -15,23 +15,57 @@ var (
 	scanOne   = []string{"0", "COUNT", "1"}
 )
 
-// A prober tests one node, and reads its clock.
+// markFor is how long after a read the master's mark is kept up.
+const markFor = 10 * time.Second
+
+// A prober tests one node, and reads its clock and its stamp.
 type prober struct {
 	*node
 	// otherClock says that the usual way of reading the clock was refused.
 	otherClock bool
+	// resumeAt, unless it is zero, is when the stamp calls for the next probe.
+	resumeAt mono.Time
 }
 
-// probe records whether the node works. One that is down also has to show that
-// it allows every command that levee needs.
+// probe records whether the node works.
 func (p *prober) probe() {
 	s, keys := p.store, p.scratchKeys()
 	layout, sentAt := s.Layout(), s.Clock.Now()
-	ops := []Op{clockOp(layout, p.otherClock, keys[0])}
-	for _, key := range keys {
-		if layout == Single && s.LeaveMark {
-			ops = append(ops, Op{kind: kindProbe, key: s.markKey, args: leaveMark})
-		} else {
+	ops := p.probeOps(layout, keys, sentAt)
+	p.send(ops)
+	clock, probes := &ops[0], ops[1:1+len(keys)]
+	p.readClock(clock, probes[0].Err == nil, layout, sentAt)
+	if probes[0].kind == kindStamp {
+		p.readStamps(probes, sentAt)
+	}
+
+	last := &ops[len(ops)-1]
+	if last.kind == kindScan && layout == Sharded && conn.IsServerError(last.Err) && !conn.IsDenied(last.Err) {
+		last.Err = nil // a proxy without SCAN fails only what scans, and says so there
+	}
+	fatal, fault := judgeProbe(ops, len(keys))
+	if fatal || p.offset.Load() == nil {
+		p.markDown(fault)
+		return
+	}
+	for i := range probes {
+		if probes[i].Err == nil {
+			s.heartbeats.sent(keys[i], sentAt)
+		}
+	}
+	p.noteMark(last.key == s.markKey && last.Result() == Done)
+	p.markUp(fault)
+}
+
+// probeOps returns a reading of the clock, and a write to each shard. A node that is
+// down also has to show that it allows every command that levee needs. The master's
+// mark comes last.
+func (p *prober) probeOps(layout Layout, keys []string, now mono.Time) []Op {
+	s, ops := p.store, []Op{clockOp(layout, p.otherClock, keys[0])}
+	if s.Instance && p.offset.Load() != nil {
+		ops = append(ops, p.stampOps(keys, now)...)
+	} else {
+		for _, key := range keys {
 			ops = append(ops, Op{kind: kindProbe, key: key, args: noMark})
 		}
 	}
@@ -41,31 +75,18 @@ func (p *prober) probe() {
 		}
 		ops = append(ops, Op{kind: kindScan, key: keys[0], args: scanOne})
 	}
-	p.send(ops)
-	clock, probes := &ops[0], ops[1:1+len(keys)]
-	p.readClock(clock, probes[0].Err == nil, layout, sentAt)
-
-	if scan := &ops[len(ops)-1]; scan.kind == kindScan && layout == Sharded && conn.IsServerError(scan.Err) && !conn.IsDenied(scan.Err) {
-		scan.Err = nil // a proxy without SCAN fails only what scans, and says so there
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if layout == Single && s.LeaveMark && now.Sub(p.readAt) < markFor {
+		ops = append(ops, Op{kind: kindProbe, key: s.markKey, args: leaveMark})
 	}
-	fatal, fault := judgeProbe(ops, len(keys))
-	if fatal || p.offset.Load() == nil {
-		p.markDown(fault)
-		return
-	}
-	for i := range probes {
-		if probes[i].Err == nil {
-			s.heartbeats.sent(probes[i].key, sentAt)
-		}
-	}
-	p.noteMark(probes[0].Result() == Done)
-	p.markUp(fault)
+	return ops
 }
 
 // send runs operations on the node, even if it is down.
 func (p *prober) send(ops []Op) {
 	for i := range ops {
-		ops[i].insist = true
+		ops[i].urgency = always
 	}
 	_ = p.store.Do(ops) // each has its own error
 }
@@ -82,7 +103,7 @@ func judgeProbe(ops []Op, shards int) (fatal bool, fault error) {
 			return true, err
 		case err != nil:
 			fault, fatal = cmp.Or(fault, err), fatal || !conn.IsServerError(err)
-		case ops[i].kind == kindProbe:
+		case ops[i].kind == kindProbe, ops[i].kind == kindStamp:
 			working++
 		}
 	}

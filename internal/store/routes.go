@@ -96,14 +96,12 @@ func (s *Store) reroute(layout Layout, masters []conn.Master) (added []*node) {
 	return added
 }
 
-// scratchKeys returns a key on the node, or on each of the shards behind it.
+// scratchKeys returns a key on the node, or on each of the shards behind it. Every
+// instance finds the same.
 func (s *Store) scratchKeys(r *routes, n *node) []string {
 	base := s.Prefix + ":#probe:"
 	if r.layout == Sharded {
 		return spreadKeys(base)
-	}
-	if keys := n.scratchKeys(); len(keys) == 1 && r.nodeOf(keys[0]) == n {
-		return keys
 	}
 	for i := 0; ; i++ {
 		if key := base + strconv.Itoa(i); r.nodeOf(key) == n {

@@ -23,7 +23,9 @@ type kind uint8
 
 const (
 	kindJournal kind = iota
+	kindEpoch
 	kindDrop
+	kindReplay
 	kindStale
 	kindTake
 	kindRenew
@@ -31,6 +33,7 @@ const (
 	kindFinish
 	kindPut
 	kindProbe
+	kindStamp
 	kindCheck
 	kindClock
 	kindTime
@@ -46,11 +49,13 @@ const (
 func (k kind) reads() bool { return k == kindAcquire || k == kindRead }
 
 // events are what the scripts of some kinds publish, for all their keys.
-var events = [kinds]Event{kindDrop: Dropped, kindStale: MarkedStale}
+var events = [kinds]Event{kindDrop: Dropped, kindReplay: Dropped, kindStale: MarkedStale}
 
 var scripts = [kinds]script{
 	kindJournal: loadScript("journal", false),
+	kindEpoch:   loadScript("epoch", true),
 	kindDrop:    loadScript("drop", true),
+	kindReplay:  loadScript("drop", true),
 	kindStale:   loadScript("stale", true),
 	kindTake:    loadScript("take", true),
 	kindRenew:   loadScript("renew", true),
@@ -58,6 +63,7 @@ var scripts = [kinds]script{
 	kindFinish:  loadScript("finish", true),
 	kindPut:     loadScript("put", true),
 	kindProbe:   loadScript("probe", false),
+	kindStamp:   loadScript("stamp", false),
 	kindCheck:   loadScript("check", false),
 	kindClock:   loadScript("clock", false),
 	kindPublish: loadScript("publish", false),

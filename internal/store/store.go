@@ -31,11 +31,13 @@ const startLimit = 2 * time.Second
 type Config struct {
 	Prefix string
 	// Timeout is the silence that takes a node down.
-	Timeout time.Duration
-	Clock   mono.Clock
-	Logger  *slog.Logger
-	// Listener hears the fleet's events.
+	Timeout  time.Duration
+	Clock    mono.Clock
+	Logger   *slog.Logger
 	Listener Listener
+	// Instance says that the Store is that of a cache or a writer. It then watches
+	// for rollbacks, by a key on each node that outlives it: see stamp.go.
+	Instance bool
 	// LeaveMark makes reads of a single server faster, for a key that outlives the
 	// Store by LeaseLife: see reads.go.
 	LeaveMark bool
@@ -57,7 +59,10 @@ type Store struct {
 	workers *tasks.Group
 
 	started    atomic.Bool
+	closing    atomic.Bool
 	subscribed atomic.Bool
+	heardSince atomic.Int64 // no message has been missed since, as far as is known
+	stamps     stamps
 	heartbeats heartbeats
 	// These call for a new look at the topology.
 	nodeFailed   chan struct{}
@@ -76,6 +81,7 @@ func Open(c conn.Conn, cfg Config) (*Store, error) {
 	s.commonArgs = []string{s.channel(), s.id, milliseconds(LeaseLife)}
 	s.markKey, s.nodeFailed = s.Prefix+":#master", make(chan struct{}, 1)
 	s.routes.Store(&routes{})
+	s.stamps.byKey = map[string]*stampWatch{}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	if c == nil {
 		return s, nil
@@ -126,6 +132,10 @@ func (s *Store) start() error {
 	}
 	return cmp.Or(errs...)
 }
+
+// BeginClose has the writes that follow sent to a silent node too, since they will
+// have no other chance.
+func (s *Store) BeginClose() { s.closing.Store(true) }
 
 // Close fails what is still waiting, and returns when the Store's goroutines
 // have ended. Those that a user's go-redis client holds get startLimit.
@@ -216,7 +226,7 @@ type Status struct {
 func (s *Store) Status() Status {
 	routes := s.routes.Load()
 	status := Status{
-		Unserved: routes.unserved, Subscribed: s.subscribed.Load() && s.hearsEveryShard(),
+		Unserved: routes.unserved, Subscribed: s.Subscribed(),
 		RoundTrips: s.roundTrips.Load(), Errors: s.errors.Load(),
 	}
 	for _, n := range routes.nodes {

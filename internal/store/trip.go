@@ -68,7 +68,7 @@ func (t *trip) run() {
 	if plainReads && t.layout == Single {
 		t.checkMarks()
 	}
-	for _, k := range [...]kind{kindDrop, kindStale} {
+	for _, k := range [...]kind{kindDrop, kindReplay, kindStale} {
 		if t.publishesOnce(k) {
 			t.publish(k)
 		}
@@ -112,6 +112,7 @@ func (t *trip) command(ops []*Op, plainReads bool) conn.Command {
 	if t.publishesOnce(k) {
 		cmd.Args[cmd.FirstKey+cmd.Keys] = ""
 	}
+	nameReplayer(k, cmd)
 	if k == kindJournal {
 		cmd.Args = append(cmd.Args, strconv.FormatInt(t.offset.Load().toSequence(t.sentAt), 10))
 	}
@@ -128,6 +129,13 @@ func (s *Store) scriptCommand(k kind, keys, room int) conn.Command {
 	args := make([]string, firstKey+keys, firstKey+keys+len(s.commonArgs)+room)
 	args[0], args[1], args[2] = "EVALSHA", scripts[k].sha, strconv.Itoa(keys)
 	return conn.Command{Args: append(args, s.commonArgs...), FirstKey: firstKey, Keys: keys}
+}
+
+// nameReplayer makes the events of a replay tell that they are not of new writes.
+func nameReplayer(k kind, cmd conn.Command) {
+	if k == kindReplay {
+		cmd.Args[cmd.FirstKey+cmd.Keys+1] = string(Replayer)
+	}
 }
 
 // withSource turns an EVALSHA into an EVAL.
@@ -151,6 +159,7 @@ func (t *trip) publish(k kind) {
 	via := max(0, slices.IndexFunc(replies, func(r conn.Reply) bool { return r.Err == nil }))
 	cmd := t.store.scriptCommand(kindPublish, 1, 1+len(ops))
 	cmd.Args[cmd.FirstKey] = ops[via].key
+	nameReplayer(k, cmd)
 	cmd.Args = append(cmd.Args, string(events[k]))
 	for _, op := range ops {
 		cmd.Args = append(cmd.Args, op.key)
@@ -169,6 +178,9 @@ func (t *trip) resendUnknownScripts() {
 	t.resend(0, func(cmd conn.Command, r conn.Reply) (conn.Command, bool) {
 		if r.Err == nil || cmd.Args[0] != "EVALSHA" || !strings.HasPrefix(r.Err.Error(), "NOSCRIPT") {
 			return cmd, false
+		}
+		if cmd.Args[1] == scripts[kindStamp].sha {
+			cmd.Args[len(cmd.Args)-1] = string(restartedStamp)
 		}
 		if cmd.Args[1] != loaded || t.layout != Single {
 			loaded, cmd = cmd.Args[1], withSource(cmd)

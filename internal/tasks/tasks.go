@@ -4,6 +4,7 @@ package tasks
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 )
@@ -64,6 +65,16 @@ func (g *Group) Close(limit time.Duration) {
 		time.Sleep(time.Millisecond)
 	}
 }
+
+// RetryAfter returns the pause before the next attempt at what has been failing for
+// some time. It grows with that time, and is random, so that a fleet does not retry in step.
+func RetryAfter(failingFor, shortest, longest time.Duration) time.Duration {
+	const share = 32 // by which the pause delays recovery, at most
+	return Spread(min(max(failingFor/share, shortest), longest))
+}
+
+// Spread returns a random time from half of d to d.
+func Spread(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
 
 // Sleep reports whether d passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {

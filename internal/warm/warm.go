@@ -106,7 +106,7 @@ func (p *pass) warm(ctx context.Context, keys []Key) error {
 		return context.Cause(ctx)
 	}
 	t, pause := p.table, p.limiter.ReserveN(time.Now(), len(keys)).Delay()
-	requests := p.requestsFor(keys)
+	requests := p.requestsFor(ctx, keys)
 	failedBefore, tried := p.result.Failed, len(requests)
 	caughtUp := t.Store.Clock.Now().Add(pause + t.ReplicaLag)
 	for ; len(requests) > 0; pause = retryAfter {
@@ -128,7 +128,7 @@ func (p *pass) warm(ctx context.Context, keys []Key) error {
 	return nil
 }
 
-func (p *pass) requestsFor(keys []Key) (requests []flight.Request) {
+func (p *pass) requestsFor(ctx context.Context, keys []Key) (requests []flight.Request) {
 	now := p.table.Store.Clock.Now()
 	for _, key := range keys {
 		if key.Err != nil {
@@ -136,7 +136,7 @@ func (p *pass) requestsFor(keys []Key) (requests []flight.Request) {
 			continue
 		}
 		r := flight.Request{Key: key.Key, Want: flight.FreshOnly | flight.Warming}
-		if p.table.Bloom != nil && p.table.BloomRejects([]byte(key.ID), now) {
+		if p.table.Bloom != nil && p.table.BloomRejects(ctx, []byte(key.ID), now) {
 			r.Want |= flight.SpotCheck
 		}
 		requests = append(requests, r)

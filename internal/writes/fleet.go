@@ -75,30 +75,43 @@ func (r Redis) up(key string) bool { return r.Store.Up(key) }
 // sendKeys also announces the keys. Every write does, because it cannot know
 // whether some instance keeps a Bloom filter or reads from a replica.
 func (r Redis) sendKeys(n *Namespace, ids []string, op func(id string) store.Op) (failed []string, err error) {
+	ops, unannounced := r.announceAndSend(n, ids, op)
+	// The node of a journal that the cache does not have must not hold up its writes.
+	if unannounced != nil && r.Store.Layout() != store.Single && !n.journaled.Load() && n.Tags.LacksKeyJournal() {
+		unannounced = nil
+	}
+	for i, id := range ids {
+		if cause := cmp.Or(unannounced, ops[i].Err); cause != nil {
+			failed, err = append(failed, id), cmp.Or(err, cause)
+		}
+	}
+	if len(failed) < len(ids) {
+		n.recent.add(r.Store.Clock, true, ids...)
+	}
+	return failed, err
+}
+
+// announceAndSend returns the operation of each id, and the announcement's error.
+//
+// Whoever finds an entry gone must find its key announced. With several shards that
+// takes two round trips, which are spent only if the journal exists.
+func (r Redis) announceAndSend(n *Namespace, ids []string, op func(id string) store.Op) ([]store.Op, error) {
 	texts, ops := make([]string, len(ids)), make([]store.Op, 1+len(ids))
 	for i, id := range ids {
 		texts[i], ops[1+i] = n.KeyText(id), op(id)
 	}
 	ops[0] = store.Announce(n.Names.Keys, texts)
 
-	// Whoever finds an entry gone must find its key announced. With several shards
-	// that takes two round trips, which are spent only if the journal exists.
 	redis, journaled := r.Store, n.journaled.Load()
 	sharded := redis.Layout() != store.Single
 	if sharded && journaled && redis.Up(n.Names.Keys) {
-		err = redis.Do(ops[:1])
-		err = cmp.Or(redis.Do(ops[1:]), err)
+		_, _ = redis.Do(ops[:1]), redis.Do(ops[1:]) // each has its own error
 		n.journaled.Store(ops[0].Err != nil || ops[0].Raw() != "")
-	} else if err = redis.Do(ops); sharded && !journaled && ops[0].Raw() != "" {
+	} else if _ = redis.Do(ops); sharded && !journaled && ops[0].Raw() != "" {
 		n.journaled.Store(true)
-		return r.sendKeys(n, ids, op)
+		return r.announceAndSend(n, ids, op)
 	}
-	for i, id := range ids {
-		if ops[0].Err != nil || ops[1+i].Err != nil {
-			failed = append(failed, id)
-		}
-	}
-	return failed, err
+	return ops[1:], ops[0].Err
 }
 
 func (r Redis) sendTags(n *Namespace, names []string) error {

@@ -41,7 +41,9 @@ type Namespace struct {
 	Writes atomic.Uint64
 
 	reader atomic.Pointer[Reader]
-	replay replay
+	// keyFeeds follow the journal of written keys.
+	keyFeeds atomic.Pointer[[]*journal.Feed]
+	replay   replay
 	// journaled says that the latest write found a journal of written keys.
 	journaled atomic.Bool
 	// writing lets close wait for the writes under way, which may need a replay.
@@ -53,18 +55,41 @@ type Namespace struct {
 type Reader interface {
 	// ApplyEvent applies an event, from this instance or another.
 	ApplyEvent(event store.Event, id string)
-	// DropLocalState says that events may have been missed.
-	DropLocalState()
 	// AwaitCommit waits for a value that is on its way to Redis.
 	AwaitCommit(id string)
 	Close()
 }
 
 func newNamespace(r *Registry, name string, names store.Names) *Namespace {
-	return &Namespace{
-		Registry: r, Name: name, Names: names, Tags: journal.NewLedger(r.Store, names.Tags, r.Tasks),
-		warnings: rate.Sometimes{Interval: time.Minute},
+	n := &Namespace{Registry: r, Name: name, Names: names, warnings: rate.Sometimes{Interval: time.Minute}}
+	n.Tags = journal.NewLedger(journal.NewFeed(r.Store, names.Tags, names.Epochs[:], r.Tasks))
+	n.keyFeeds.Store(new([]*journal.Feed))
+	return n
+}
+
+// NewKeyFeed returns a Feed of the journal of written keys. It is called while the
+// cache is being made.
+func (n *Namespace) NewKeyFeed() *journal.Feed {
+	feed := journal.NewFeed(n.Store, n.Names.Keys, nil, n.Tasks)
+	n.keyFeeds.Store(new(append(slices.Clone(*n.keyFeeds.Load()), feed)))
+	n.journaled.Store(true)
+	n.Tags.NoteKeyJournal()
+	return feed
+}
+
+func (n *Namespace) allFeeds() []*journal.Feed {
+	return append(n.feedsOf(n.Names.Tags), n.feedsOf(n.Names.Keys)...)
+}
+
+// feedsOf returns the Feeds of a Redis key, if that is a journal.
+func (n *Namespace) feedsOf(key string) []*journal.Feed {
+	switch key {
+	case n.Names.Tags:
+		return []*journal.Feed{n.Tags.Feed}
+	case n.Names.Keys:
+		return *n.keyFeeds.Load()
 	}
+	return nil
 }
 
 // Reader returns nil if the instance only writes.
@@ -165,12 +190,8 @@ func (n *Namespace) Set(id string, applyHere func(lease store.Lease, inRedis boo
 //  4. The local value goes, and reads under way may no longer keep theirs.
 func (n *Namespace) writeKeys(ids []string, op func(id string) store.Op, applyHere func(id string)) (cause error) {
 	for ids := range slices.Chunk(ids, Window) {
-		failed := ids
-		if !errors.Is(cause, store.ErrTimeout) { // one wait for a silent Redis is enough
-			var err error
-			failed, err = n.Fleet.sendKeys(n, ids, op)
-			cause = cmp.Or(err, cause)
-		}
+		failed, err := n.Fleet.sendKeys(n, ids, op)
+		cause = cmp.Or(cause, err)
 		n.queueReplay(writeSet{ids: failed})
 		for _, id := range ids {
 			applyHere(id)

@@ -28,6 +28,7 @@ type Registry struct {
 
 	mu     sync.Mutex                            // orders additions to byBase
 	byBase atomic.Pointer[map[string]*Namespace] // by store.Names.Base
+	recent recent
 }
 
 // Closed reports whether the client has been closed.
@@ -71,6 +72,7 @@ func (r *Registry) Close() error {
 	r.mu.Lock()
 	all := r.All()
 	r.mu.Unlock()
+	r.Store.BeginClose()
 	lost := make([]error, len(all))
 	var closed sync.WaitGroup
 	for i, n := range all {
@@ -81,19 +83,35 @@ func (r *Registry) Close() error {
 }
 
 // Heard implements [store.Listener].
-func (r *Registry) Heard(event store.Event, key string) {
-	if all := r.namespaces(); all != nil { // else Store may not be set yet
-		if n := all[r.Store.Base(key)]; n != nil {
-			n.tell(event, key)
+func (r *Registry) Heard(event store.Event, key string, from store.Sender) {
+	all := r.namespaces()
+	if all == nil { // Store may not be set yet
+		return
+	}
+	if (event == store.Dropped || event == store.MarkedStale) && from != store.Replayer && r.Store.IsEntry(key) {
+		r.recent.add(r.Store.Clock, false, key)
+	}
+	if n := all[r.Store.Base(key)]; n != nil {
+		for _, feed := range n.feedsOf(key) {
+			feed.Changed(from)
+		}
+		n.tell(event, key)
+	}
+}
+
+// HeardJournal implements [store.Listener].
+func (r *Registry) HeardJournal(key string, w store.JournalWrite) {
+	if all := r.namespaces(); all != nil && all[r.Store.Base(key)] != nil {
+		for _, feed := range all[r.Store.Base(key)].feedsOf(key) {
+			feed.Heard(w)
 		}
 	}
 }
 
-// Resubscribed implements [store.Listener].
-func (r *Registry) Resubscribed() {
+// Missed implements [store.Listener].
+func (r *Registry) Missed() {
 	for _, n := range r.namespaces() {
-		if reader := n.Reader(); reader != nil {
-			reader.DropLocalState()
-		}
+		n.Tags.Missed()
+		n.Tags.DropLocalState()
 	}
 }

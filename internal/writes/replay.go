@@ -94,7 +94,7 @@ func (r *replay) recount() { r.count.Store(int64(len(r.ids)+len(r.tags)) + int64
 
 func (n *Namespace) replayUntilDone() {
 	for pause := replayEvery; ; {
-		if !tasks.Sleep(n.Ctx, pause) {
+		if !tasks.Sleep(n.Ctx, tasks.Spread(pause)) {
 			return // Close has the last attempt
 		}
 		start := n.Store.Clock.Now()
@@ -154,7 +154,7 @@ func (n *Namespace) pendingWrites(up func(key string) bool) (w writeSet, turn ui
 	if turn = r.turn; up(n.Names.Tags) {
 		w.clear, w.collapsed, w.tags = r.clear != 0, r.collapsed, slices.Collect(maps.Keys(r.tags))
 	}
-	if up(n.Names.Keys) {
+	if !n.journaled.Load() || up(n.Names.Keys) {
 		w.ids = slices.Collect(maps.Keys(r.ids))
 	}
 	r.mu.Unlock()

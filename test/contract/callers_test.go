@@ -209,6 +209,7 @@ func TestContractALogHandlerThatBlocksHoldsUpNoRead(t *testing.T) {
 	contract(t, everywhere, func(w *world) {
 		log := &stuckWriter{ctx: w.Context()}
 		w.fleet.Options.Logger = slog.New(slog.NewTextHandler(log, nil))
+		w.fleet.Options.QueueTimeout = fleettest.Patience // for 1,000 loads on a busy machine
 		origin, c := w.one(rowOptions{OnExpiry: levee.RefreshInBackground})
 		w.holdRefresh(origin, c) <- errOrigin
 		w.eventually("the failed refresh is logged", func() bool { return log.writes.Load() > 0 })

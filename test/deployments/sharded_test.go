@@ -146,11 +146,6 @@ func TestAnInstanceSaysSoIfMessagesStayOnTheirShard(t *testing.T) {
 	}
 }
 
-type deaf struct{}
-
-func (deaf) Heard(store.Event, string) {}
-func (deaf) Resubscribed()             {}
-
 func TestScanCoversEveryShardOrFails(t *testing.T) {
 	t.Parallel()
 	scan := func(endpoint *testenv.Sharded) (want, got []string, err error) {
@@ -159,7 +154,7 @@ func TestScanCoversEveryShardOrFails(t *testing.T) {
 		}
 		c, err := conn.Open(endpoint.URL(), conn.Options{})
 		testenv.Check(t, err)
-		s, err := store.Open(c, store.Config{Prefix: "p", Timeout: fleettest.Patience, Clock: mono.NewClock(), Logger: slog.New(slog.DiscardHandler), Listener: deaf{}})
+		s, err := store.Open(c, store.Config{Prefix: "p", Timeout: fleettest.Patience, Clock: mono.NewClock(), Logger: slog.New(slog.DiscardHandler), Listener: store.Deaf{}})
 		testenv.Check(t, err)
 		defer s.Close()
 		fleettest.Eventually(t, "Redis is in use", s.Healthy)

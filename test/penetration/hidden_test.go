@@ -126,7 +126,9 @@ func TestARollbackIsNoticedBehindManyLaterWrites(t *testing.T) {
 		testenv.Check(t, err)
 
 		newcomer := join(t, fleet, opts)
-		fleettest.Eventually(t, "a new instance finds the row", func() bool { return finds(t, newcomer, 100) })
+		fleettest.Eventually(t, "a new instance finds the row", func() bool {
+			return !finds(t, veteran, -1) && finds(t, newcomer, 100) // a journal is checked only while its filter rejects keys
+		})
 	})
 }
 

@@ -56,7 +56,7 @@ func (t Target) Open(ctx context.Context) (*Server, error) {
 	}
 	s := &Server{conn: c, dropped: make(chan string, 4096)}
 	s.Store, err = store.Open(c, store.Config{
-		Prefix: t.Prefix, Timeout: t.Timeout, Clock: mono.NewClock(), Logger: Quiet, Listener: listener(s.dropped), LeaveMark: t.LeaveMark,
+		Prefix: t.Prefix, Timeout: t.Timeout, Clock: mono.NewClock(), Logger: Quiet, Listener: listener{dropped: s.dropped}, LeaveMark: t.LeaveMark,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("turned away by Redis: %w", err)
@@ -68,19 +68,20 @@ func (t Target) Open(ctx context.Context) (*Server, error) {
 // come faster than they are read.
 func (s *Server) Dropped() <-chan string { return s.dropped }
 
-type listener chan<- string
+type listener struct {
+	store.Deaf
+	dropped chan<- string
+}
 
-func (l listener) Heard(event store.Event, key string) {
+func (l listener) Heard(event store.Event, key string, _ store.Sender) {
 	if event != store.Dropped {
 		return
 	}
 	select {
-	case l <- key:
+	case l.dropped <- key:
 	default:
 	}
 }
-
-func (listener) Resubscribed() {}
 
 // OnKey returns a command whose first argument is its only key.
 func OnKey(name, key string, args ...string) conn.Command {
