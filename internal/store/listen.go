@@ -27,6 +27,7 @@ func (s *Store) listen(first chan<- error) {
 	}
 	for lostAt := s.Clock.Now(); ; {
 		err := s.subscribe(func() {
+			s.heartbeats.restart(s.Clock.Now()) // those so far could not be heard
 			s.missed()
 			s.subscribed.Store(true)
 			report(nil)

@@ -59,7 +59,7 @@ func (l *link) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
 		time.Sleep(rand.N(20 * time.Millisecond))
 		defer time.Sleep(rand.N(20 * time.Millisecond))
 	case frozen:
-		replies := make(chan []conn.Reply, 1)
+		replies, cmds := make(chan []conn.Reply, 1), slices.Clone(cmds) // they are the caller's again once Do returns
 		l.late.Go(func() {
 			l.outlast(frozen)
 			time.Sleep(rand.N(20 * time.Millisecond)) // so that later commands can come first
