@@ -69,7 +69,7 @@ func (b *bench) redisRows() []row {
 	for _, workers := range []int{64, 256} {
 		rows = append(rows, row{
 			name: fmt.Sprint("redis-", workers), title: fmt.Sprintf("Redis hit, local tier off, %d goroutines", workers),
-			subjects: everyone(rawGetAP), metrics: metrics,
+			subjects: everyone(rawGetAP, bareProtocol), metrics: metrics,
 			targets: []target{
 				{text: "2× the best peer", metric: perSecond, bound: 2, against: peers},
 				{text: "a lower p99 than any peer", metric: p99, bound: 1, against: peers},

@@ -123,6 +123,7 @@ var (
 	sturdyAP       = subject{"sturdyc +ap", rolePeer, true, autoPipelined.sturdyc}
 
 	leveeByHand  = subject{"levee NoCopy, copied by hand", roleReference, true, openLeveeByHand}
+	bareProtocol = subject{"levee's protocol alone", roleReference, true, openBareProtocol}
 	bareOtter    = subject{"otter with expiry", roleReference, false, openOtter}
 	harnessAlone = subject{"the harness alone", roleReference, false, openNothing}
 	rawGet       = subject{"raw GET", roleReference, false, pooled.raw}
