@@ -124,25 +124,47 @@ func TestThePagesCommandsAnnounceARowToPresentAndFutureInstances(t *testing.T) {
 	}
 }
 
-func TestThePagesScriptKeepsAJournalWithinItsBounds(t *testing.T) {
-	const journal = "levee:product#tags"
-	site := sites.Standalone(t)
-	writer, err := levee.NewInvalidator[int64](pageFleet(t, site).Client(), "product")
-	testenv.Check(t, err)
-	var tags []string
-	for i := range 65_536 {
-		tags = append(tags, fmt.Sprint(i))
-	}
-	testenv.Check(t, writer.InvalidateTags(t.Context(), tags...))
-	before, oldest := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")), site.Do(t, "ZSCORE", journal, "+0")
+func TestThePagesClearWorksWhileNoInstanceRuns(t *testing.T) {
+	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
+		origin, fleet := fleettest.NewOrigin(1), pageFleet(t, site)
+		client := fleet.Client()
+		version(t, fleettest.Cache(t, client, "product", options{Load: origin.Load}), 0)
+		fleettest.Eventually(t, "the epoch has its copies", func() bool { return len(site.DoAll(t, "KEYS", "levee:product#epoch:*")) == 3 })
+		testenv.Check(t, client.Close())
+		row := origin.Write(0)
+		run(t, site, "Clear a cache")
+		if got := version(t, fleettest.Cache(t, fleet.Client(), "product", options{Load: origin.Load}), 0); got != row.Version {
+			t.Errorf("got version %d, want %d", got, row.Version)
+		}
+	})
+}
 
-	run(t, site, "Invalidate a tag")
-	want := slices.Concat([]string{before[0], oldest, site.Do(t, "ZSCORE", journal, "+category:7")}, before[2:2+63])
+func TestThePagesClearWorksIfTheJournalIsRepairedBeforeItsMessage(t *testing.T) {
+	site, origin := sites.Standalone(t), fleettest.NewOrigin(1)
+	c := fleettest.Cache(t, pageFleet(t, site).Client(), "product", options{Load: origin.Load, Local: levee.LocalOptions{MaxAge: 100 * time.Millisecond}})
+	version(t, c, 0)
+	fleettest.AwaitStored(t, c, 0)
+	row := origin.Write(0)
+	site.Do(t, "UNLINK", "levee:product#tags")
+	fleettest.Eventually(t, "the journal is repaired", func() bool { return version(t, c, 0) == 1 && site.Do(t, "EXISTS", "levee:product#tags") == "1" })
+	site.DoAll(t, "PUBLISH", "levee:events", "drop - 18:levee:product#tags")
+	fleettest.ComesToServe(t, c, row)
+}
+
+func TestThePagesScriptKeepsAJournalWithinItsBounds(t *testing.T) {
+	const journal = "levee:product#keys"
+	site := sites.Standalone(t)
+	c := fleettest.Cache(t, pageFleet(t, site).Client(), "product", options{Load: fleettest.NewOrigin(1).Load, ReplicaLag: time.Millisecond})
+	version(t, c, 0)
+	testenv.Check(t, c.Invalidate(t.Context(), fleettest.SequenceIDs(100, 100+65_536)...))
+	before, oldest := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")), site.Do(t, "ZSCORE", journal, "+100")
+
+	run(t, site, "Announce a key")
+	want := slices.Concat([]string{before[0], oldest, site.Do(t, "ZSCORE", journal, "+42")}, before[2:2+63])
 	if got := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")); !slices.Equal(got, want) || site.Do(t, "ZCARD", journal) != "65537" {
 		t.Errorf("%s members, and the first is\n%v, want\n%v", site.Do(t, "ZCARD", journal), got, want)
 	}
-	testenv.Check(t, writer.InvalidateTags(t.Context(), "another"))
-	if !strings.HasPrefix(site.Do(t, "ZRANGE", journal, "0", "0"), before[0]) {
+	if version(t, c, 1); !strings.HasPrefix(site.Do(t, "ZRANGE", journal, "0", "0"), before[0]) {
 		t.Error("levee took the script's write for a rollback")
 	}
 }
