@@ -25,10 +25,20 @@ func TestDoctorJudgesTheEvictionPolicy(t *testing.T) {
 	redis := testenv.NewRedis(t, testenv.RedisOptions{})
 	t.Setenv("LEVEE_REDIS_URL", redis.URL())
 	execute(t, "", "doctor").expect(exitOK, "warning  eviction    no maxmemory", "Fix:", "ok       pub/sub")
-	for policy, want := range map[string]doctor.Status{"noeviction": doctor.Warning, "allkeys-lru": doctor.OK} {
+	const kept, atRisk = "journals are never evicted", "values that have tags are reloaded"
+	for policy, want := range map[string]doctor.Check{
+		"noeviction":      {Status: doctor.Warning, Detail: "each instance loads for itself"},
+		"volatile-lru":    {Status: doctor.OK, Detail: kept},
+		"volatile-lfu":    {Status: doctor.OK, Detail: kept},
+		"volatile-random": {Status: doctor.OK, Detail: kept},
+		"volatile-ttl":    {Status: doctor.OK, Detail: kept},
+		"allkeys-lru":     {Status: doctor.OK, Detail: atRisk},
+		"allkeys-lfu":     {Status: doctor.Warning, Detail: atRisk},
+		"allkeys-random":  {Status: doctor.Warning, Detail: atRisk},
+	} {
 		_, err := redis.Do("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", policy)
 		testenv.Check(t, err)
-		if c := examine(t, redis.URL(), exitOK)["eviction"]; c.Status != want || !strings.Contains(c.Detail, policy) {
+		if c := examine(t, redis.URL(), exitOK)["eviction"]; c.Status != want.Status || !strings.Contains(c.Detail, policy) || !strings.Contains(c.Detail, want.Detail) {
 			t.Errorf("%s: %+v", policy, c)
 		}
 	}

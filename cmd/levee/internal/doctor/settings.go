@@ -36,12 +36,40 @@ func eviction(info []string, err error) Check {
 		c.Status, c.Detail, c.Fix = Unknown, "INFO does not give the policy", byHand
 	case limit == 0:
 		c.Detail = "no maxmemory: Redis can grow until the system kills it"
-		c.Fix = "set maxmemory to about three quarters of the memory that Redis may have, and maxmemory-policy to allkeys-lru"
-	case policy == "noeviction":
-		c.Detail = usage + ": once it is full, new values are not shared and each instance loads for itself"
-		c.Fix = "set maxmemory-policy to allkeys-lru, or to volatile-lru if this Redis also holds data that must stay"
+		c.Fix = "set maxmemory to about three quarters of the memory that Redis may have, and maxmemory-policy to volatile-lru"
 	default:
-		c.Status, c.Detail = OK, usage
+		c = judgePolicy(policy)
+		c.Detail = usage + ": " + c.Detail
+	}
+	return c
+}
+
+// judgePolicy says what a full Redis does to levee. Journals and epochs have no TTL,
+// so only the allkeys policies can evict them.
+func judgePolicy(policy string) Check {
+	const (
+		entriesOnly  = "journals are never evicted, nor are entries that are kept Forever; an evicted entry costs one load"
+		journalsToo  = "the values that have tags are reloaded, and a Bloom filter scans its table again; a cache with neither loses only its evicted entries"
+		keepJournals = "if a cache has tags or a Bloom filter, set maxmemory-policy to "
+	)
+	c := Check{Name: "eviction", Status: Warning}
+	switch {
+	case policy == "noeviction":
+		c.Detail = "once it is full, new values are not shared and each instance loads for itself"
+		c.Fix = "set maxmemory-policy to volatile-lru, or to allkeys-lru if entries that are kept Forever may fill this Redis"
+	case strings.HasPrefix(policy, "volatile-"):
+		c.Status, c.Detail = OK, entriesOnly
+	case policy == "allkeys-lru":
+		c.Status, c.Detail = OK, "the journals of a cache that is being read are used every few seconds, so they are evicted late. If one is, "+journalsToo
+	case policy == "allkeys-lfu":
+		c.Detail = "a journal is used less often than a hot entry, so it can be evicted first. Then " + journalsToo
+		c.Fix = keepJournals + "volatile-lfu or allkeys-lru"
+	case strings.HasPrefix(policy, "allkeys-"):
+		c.Detail = "a journal can be evicted while it is in use. Then " + journalsToo
+		c.Fix = keepJournals + "volatile-lru or allkeys-lru"
+	default:
+		c.Status, c.Detail = Unknown, "levee does not know this policy"
+		c.Fix = "see in the server's manual that it evicts keys with a TTL, and keeps those without one"
 	}
 	return c
 }

@@ -15,3 +15,10 @@ func TestSkewNamesTheTwoClocksThatAreFarthestApart(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 }
+
+func TestAnEvictionPolicyThatIsNotKnownIsNotCalledSafe(t *testing.T) {
+	c := eviction([]string{"maxmemory:1000\r\nmaxmemory_policy:tiered\r\n"}, nil)
+	if c.Status != Unknown || c.Fix == "" || !strings.HasPrefix(c.Detail, "tiered") {
+		t.Errorf("got %+v", c)
+	}
+}
