@@ -3,6 +3,7 @@ package fleettest
 import (
 	"flag"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 )
@@ -18,6 +19,11 @@ func Sized(usual, whenFull int64) int64 {
 		return whenFull
 	}
 	return usual
+}
+
+// Timed is Sized for a duration.
+func Timed(usual, whenFull time.Duration) time.Duration {
+	return time.Duration(Sized(int64(usual), int64(whenFull)))
 }
 
 // Main is a package's TestMain. It runs the tests, stops the Sites' servers and
@@ -38,4 +44,13 @@ func (s suite) Run() int {
 		defer closeServer()
 	}
 	return s.tests.Run()
+}
+
+// RunManyAtOnce raises the default of -parallel, for a package whose tests mostly
+// wait. Call it in TestMain.
+func RunManyAtOnce() {
+	const tests = "32"
+	if err := flag.Set("test.parallel", tests); err != nil {
+		panic(err)
+	}
 }

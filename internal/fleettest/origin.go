@@ -141,6 +141,16 @@ func (o *Origin) Loads(id int64) int {
 	return o.loads[id]
 }
 
+// KeysLoaded returns how often any row has been asked for.
+func (o *Origin) KeysLoaded() (total int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, n := range o.loads {
+		total += n
+	}
+	return total
+}
+
 // Peak returns the most loader calls that have run at once.
 func (o *Origin) Peak() int {
 	o.mu.Lock()

@@ -3,6 +3,7 @@ package fleettest
 import (
 	"context"
 	"iter"
+	"strconv"
 )
 
 // Stream yields ids without error.
@@ -53,4 +54,13 @@ func Squares(_ context.Context, ids []int64) (map[int64]int64, error) {
 		rows[id] = id * id
 	}
 	return rows, nil
+}
+
+// UnusedTags returns n distinct tags that no row has, numbered from first.
+func UnusedTags(first, n int64) []string {
+	tags := make([]string, n)
+	for i := range tags {
+		tags[i] = "unused:" + strconv.FormatInt(first+int64(i), 10)
+	}
+	return tags
 }

@@ -27,10 +27,11 @@ type Proxy struct {
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
 
-	delay, rate atomic.Int64
+	delay, rate, lostMessages atomic.Int64
 
 	mu       sync.Mutex
 	target   string
+	muted    string // the channel whose messages are lost
 	fault    fault
 	changed  chan struct{} // closed and replaced when fault changes
 	sessions map[*session]struct{}

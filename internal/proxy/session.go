@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -41,7 +42,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	defer s.close()
 
 	p.mu.Lock()
-	target, refused := p.target, p.fault == cut
+	target, muted, refused := p.target, p.muted, p.fault == cut
 	s.silenced = p.fault == blackhole
 	p.sessions[s] = struct{}{}
 	p.mu.Unlock()
@@ -62,7 +63,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	requests, replies := make(chan chunk, backlog), make(chan chunk, backlog)
 	wg.Go(func() { p.read(s, client, requests, false) })
 	wg.Go(func() { p.write(s, server, requests, false) })
-	wg.Go(func() { p.read(s, server, replies, true) })
+	wg.Go(func() { p.read(s, p.without(muted, server), replies, true) })
 	wg.Go(func() { p.write(s, client, replies, true) })
 	<-s.ctx.Done()
 	client.Close()
@@ -70,7 +71,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	wg.Wait()
 }
 
-func (p *Proxy) read(s *session, from net.Conn, queue chan<- chunk, reply bool) {
+func (p *Proxy) read(s *session, from io.Reader, queue chan<- chunk, reply bool) {
 	buf := make([]byte, readSize)
 	for {
 		n, _ := from.Read(buf) // a socket returns bytes or an error, never both

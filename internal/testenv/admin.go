@@ -88,6 +88,15 @@ func (r *Redis) Info(section, field string) (string, error) {
 	return value, err
 }
 
+// Count is Info for a field that is a whole number.
+func (r *Redis) Count(section, field string) (int64, error) {
+	value, err := r.Info(section, field)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(value, 10, 64)
+}
+
 // Calls counts the commands that the server has run since it started or since
 // CONFIG RESETSTAT, by lower-case name, such as "mget" or "cluster|nodes".
 // Commands run by scripts count too. Handshakes, PING and the like do not.

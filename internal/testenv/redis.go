@@ -183,6 +183,21 @@ func (r *Redis) RestartFromSave() error {
 	return r.launch()
 }
 
+// RestartCleanly has the server save its data as it stops, and starts it again.
+func (r *Redis) RestartCleanly() error {
+	_, _ = r.Do("SHUTDOWN", "SAVE") // it hangs up without a reply
+	err := await("the server to stop", func() error {
+		if !r.current().gone() {
+			return errors.New("it still runs")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return r.launch()
+}
+
 // Freeze stops the server with SIGSTOP: it takes connections and answers nothing.
 func (r *Redis) Freeze() error { return r.current().freeze() }
 
