@@ -19,7 +19,7 @@ type caller struct {
 }
 
 func (c *caller) work() {
-	for range c.calls {
+	for call := 0; call < c.calls || c.awaitsRollback.Load(); call++ {
 		n, keys := c.rng.IntN(1000), c.pickKeys()
 		// Writes come in bursts. An old value that one leaves behind then has time
 		// to outlast Local.MaxAge before the next would remove it.
@@ -40,7 +40,9 @@ func (c *caller) work() {
 			}
 			c.unconfirmed = nil
 		}
-		if n%4 == 0 {
+		if c.loses != nil {
+			time.Sleep(rollbackPace)
+		} else if n%4 == 0 {
 			time.Sleep(time.Millisecond)
 		}
 	}
@@ -102,11 +104,15 @@ func (c *caller) answer(key int64, call instant, e levee.Entry[row], err error) 
 
 // write commits a change and tells levee of it. The lot, below 150, says how.
 func (c *caller) write(lot int, ids []int64) {
-	w := &write{instance: c.id, kind: invalidate, deletes: lot%5 == 1}
+	w, allowed := &write{instance: c.id, kind: invalidate, deletes: lot%5 == 1}, c.allowed.Load()
+	if ids = slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return id >= allowed.keys }); len(ids) == 0 {
+		return
+	}
 	switch {
 	case lot >= 120:
 		w.kind, w.deletes, ids = set, false, ids[:1]
 	case c.plain, c.bloom && lot < 45: // an insert has to be announced by its key
+	case lot < 6 && !allowed.clear, lot < 45 && !allowed.tags:
 	case lot < 6:
 		w.kind = clearAll
 	case lot < 45:

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 	"time"
 
@@ -29,7 +30,7 @@ func (v violation) String() string { return fmt.Sprintf("%s\n\t%v\n\t%v", v.rule
 
 // terms are the options that decide what a fleet has promised. The checker adds
 // no slack to them: each bound runs from the return of a write to the start of
-// a read, so a slow machine cannot break one.
+// a read, so a slow machine cannot break one. Only repairTime needs it to keep up.
 type terms struct {
 	ttl                  func(key int64) time.Duration
 	maxAge, staleIfError time.Duration
@@ -54,13 +55,24 @@ func (t terms) check(h *history) (violations []violation) {
 			if w.commit >= r.call {
 				break
 			}
-			if broken := t.missing(r, w); broken != "" {
+			if broken := t.missing(r, w); broken != "" && !h.awaitsRepair(r, w) {
 				violations = append(violations, violation{broken, r, w})
 				break
 			}
 		}
 	}
 	return violations
+}
+
+// repairTime is how long after Redis's return a write that it has lost may stay undone.
+const repairTime = 3 * time.Second
+
+// awaitsRepair reports whether r may miss w, since a rollback may have undone it. A
+// write that Redis confirmed before the snapshot is in the snapshot.
+func (h *history) awaitsRepair(r *read, w *write) bool {
+	return slices.ContainsFunc(h.rollbacks, func(b rollback) bool {
+		return w.confirmed >= b.snapshot && r.ret >= b.lost && r.call <= b.returned+repairTime
+	})
 }
 
 // writeSeenBy returns the index of the write whose result a read returned, or

@@ -6,6 +6,9 @@
 //
 //	go test ./test/history -v -timeout 0 -soak 1000000
 //
+// Some histories have Redis lose confirmed writes, by a restart from a snapshot or by
+// a failover. A read may miss those until 3 s after Redis's return, and no longer.
+//
 // A failure names its seed, which -seed repeats. The seed fixes what each caller
 // does and the order of the faults, but not how goroutines are scheduled.
 package history

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,8 @@ type plan struct {
 	plain  bool
 	faults bool
 	bloom  bool
+	// loses, if not nil, has Redis roll back once, and says what is written before that.
+	loses *writeSet
 	// tune and wrap may be nil.
 	tune func(*levee.Options[int64, row])
 	wrap func(conn.Conn) conn.Conn
@@ -59,6 +62,10 @@ type fleet struct {
 	// holds the key's lock alone, while other writes share it.
 	rowLocks    [keys]sync.RWMutex
 	servesStale bool
+	// allowed are the writes that callers make at present.
+	allowed atomic.Pointer[writeSet]
+	// awaitsRollback keeps the callers going past their number of calls.
+	awaitsRollback atomic.Bool
 }
 
 // run makes a history, and returns it with the terms on which to judge it.
@@ -73,6 +80,8 @@ func (p plan) run(t *testing.T, d deployment, seed uint64) (*history, terms) {
 		defer f.instances[i].client.Close()
 	}
 
+	f.allowed.Store(allWrites)
+	f.awaitsRollback.Store(p.loses != nil)
 	var streams uint64
 	newRand := func() *rand.Rand { streams++; return rand.New(rand.NewPCG(seed, streams)) }
 	ctx, calm := context.WithCancel(t.Context())
@@ -81,7 +90,12 @@ func (p plan) run(t *testing.T, d deployment, seed uint64) (*history, terms) {
 		c := &caller{fleet: f, id: i % instances, instance: f.instances[i%instances], rng: newRand()}
 		working.Go(c.work)
 	}
-	if p.faults {
+	if p.loses != nil {
+		if err := f.rollBack(ctx, d, opts.Prefix, newRand); err != nil {
+			t.Errorf("rolling back: %v", err)
+		}
+		f.awaitsRollback.Store(false)
+	} else if p.faults {
 		for _, in := range f.instances {
 			rng := newRand()
 			troubling.Go(func() { troubleLink(ctx, rng, in.link) })

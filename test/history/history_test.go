@@ -39,6 +39,9 @@ func explore(t *testing.T, d deployment, p plan, judge func(*history, terms)) {
 			t.Fatalf("with -seed %d", seed)
 		}
 		operations += h.operations
+		for _, b := range h.rollbacks {
+			t.Logf("seed %d: %s", seed, terms.describe(h, b))
+		}
 		for _, r := range h.reads {
 			sources[r.source]++
 		}

@@ -17,6 +17,8 @@ type deployment struct {
 	url     string
 	nodes   []*testenv.Redis
 	cluster *testenv.Cluster // nil unless it is one
+	// prepare takes a snapshot of the master of key. It is nil if none can be rolled back.
+	prepare func(key string) (testenv.Rollback, error)
 }
 
 func standalone(t *testing.T) deployment {
@@ -29,8 +31,7 @@ func cluster(t *testing.T) deployment {
 	return deployment{url: c.URL(), nodes: c.Nodes(), cluster: c}
 }
 
-// sentinel never fails over, since that can undo a confirmed write: the replica
-// is gone, and only the master is troubled.
+// sentinel never fails over: the replica is gone, and only the master is troubled.
 func sentinel(t *testing.T) deployment {
 	s := testenv.NewSentinel(t, testenv.RedisOptions{})
 	s.Nodes()[1].Kill()
@@ -66,8 +67,7 @@ func troubleLink(ctx context.Context, rng *rand.Rand, l *link) {
 	}
 }
 
-// trouble does the same to the servers. It never rolls one back, since that can
-// undo a confirmed write.
+// trouble does the same to the servers. It never rolls one back: see rollBack.
 func (d deployment) trouble(ctx context.Context, rng *rand.Rand, prefix string) (err error) {
 	for err == nil && pause(ctx, rng, 5*maxAge) {
 		node := d.nodes[rng.IntN(len(d.nodes))]

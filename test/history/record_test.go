@@ -59,6 +59,10 @@ func (w *write) String() string {
 		w.kind, w.version, w.instance, w.commit, w.ret, w.confirmed)
 }
 
+// A rollback is a loss of writes by Redis: of some that it confirmed after snapshot.
+// It begins at lost, and Redis serves again at returned.
+type rollback struct{ snapshot, lost, returned instant }
+
 // A history is all that a fleet was asked and answered.
 type history struct {
 	start time.Time
@@ -68,6 +72,7 @@ type history struct {
 	reads      []*read
 	writes     map[int64][]*write // by key, in the order of their commits
 	version    int64
+	rollbacks  []rollback
 }
 
 // newHistory starts with every key at version 0.
