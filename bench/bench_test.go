@@ -70,6 +70,19 @@ func TestWideTimesEveryCallInEveryCase(t *testing.T) {
 	}
 }
 
+func TestFleetMeasuresBothVersionsAtBothSizes(t *testing.T) {
+	t.Parallel()
+	got := tinyRun(t, "-fleet", "-phase=100ms").Fleet
+	if len(got.Runs) != 4 || len(got.Targets) == 0 {
+		t.Fatalf("got %+v", got)
+	}
+	for _, r := range got.Runs {
+		if r.BytesEach <= 0 || r.Writes.Commands <= 0 || r.Restart.BytesOut <= 0 {
+			t.Errorf("a figure is missing from %+v", r)
+		}
+	}
+}
+
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
@@ -145,6 +158,8 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		"-rounds=0":              "-rounds",
 		"-trace=no-such-file":    "no-such-file",
 		"-trace=" + os.DevNull:   "holds no keys",
+		"-fleet -wide":           "-fleet",
+		"-fleet -phase=0":        "-phase",
 		"-wide -trace=some-file": "-trace",
 	} {
 		if err := run(t.Context(), strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), cause) {

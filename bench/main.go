@@ -1,6 +1,7 @@
 // Bench compares levee with other Go caches, on a Redis and a PostgreSQL that it
 // starts on loopback. With -wide it times each of levee's calls on many kinds of
-// input instead.
+// input instead. With -fleet it measures what up to 1,000 instances cost Redis, for
+// the working tree and for the last release.
 //
 // Figures are medians over the rounds, ± half their range. Speeds drift between
 // runs, so compare only within one. "+ap" is go-redis with AutoPipeline. A
@@ -33,7 +34,8 @@ type config struct {
 	traces                 []string
 	rounds, shrink         int
 	time                   time.Duration
-	json, wide             bool
+	json, wide, fleet      bool
+	phase                  time.Duration
 	cpuProfile, memProfile string
 }
 
@@ -71,6 +73,8 @@ func parse(args []string) (c config, err error) {
 	flags.IntVar(&c.shrink, "shrink", 1, "divide the numbers of keys and requests by this, for a quick check")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.BoolVar(&c.wide, "wide", false, "time each of levee's calls on many kinds of input")
+	flags.BoolVar(&c.fleet, "fleet", false, "measure what 100 and 1,000 instances cost Redis, here and in the last release")
+	flags.DurationVar(&c.phase, "phase", 10*time.Second, "how long each phase of -fleet lasts")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the run to this `file`")
 	flags.StringVar(&c.memProfile, "memprofile", "", "write a profile of the run's allocations to this `file`")
 	if err := flags.Parse(args); err != nil {
@@ -79,8 +83,10 @@ func parse(args []string) (c config, err error) {
 	switch {
 	case flags.NArg() > 0:
 		return c, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case c.rounds < 1 || c.shrink < 1 || c.time <= 0:
-		return c, errors.New("-rounds, -shrink and -time must be positive")
+	case c.rounds < 1 || c.shrink < 1 || c.time <= 0 || c.phase <= 0:
+		return c, errors.New("-rounds, -shrink, -time and -phase must be positive")
+	case c.fleet && (c.wide || c.traces != nil):
+		return c, errors.New("-fleet goes with neither -wide nor -trace")
 	case c.wide && c.traces != nil:
 		return c, errors.New("-wide replays no -trace")
 	}
@@ -91,6 +97,9 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	var b bench
 	if b.config, err = parse(args); err != nil {
 		return err
+	}
+	if b.fleet {
+		return b.runFleet(ctx, stdout)
 	}
 	rows, err := b.rows()
 	if err != nil {
@@ -121,8 +130,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	if b.json {
 		text = io.Discard
 	}
-	result := report{Machine: fmt.Sprintf("%s, %s/%s, %d cores, Redis %s on loopback",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), version)}
+	result := report{Machine: machine(version)}
 	fmt.Fprintln(text, result.Machine)
 	var wideErr error
 	if b.wide {
@@ -134,6 +142,10 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 		err = errors.Join(err, json.NewEncoder(stdout).Encode(result))
 	}
 	return err
+}
+
+func machine(redisVersion string) string {
+	return fmt.Sprintf("%s, %s/%s, %d cores, Redis %s on loopback", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), redisVersion)
 }
 
 // rows returns those that the flags pick, each with the subjects that they pick.

@@ -9,13 +9,16 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/leveecache/levee/bench/internal/fleetbench"
 )
 
 // A report is a whole run, as -json prints it.
 type report struct {
-	Machine string       `json:"machine"`
-	Rows    []rowReport  `json:"rows,omitempty"`
-	Wide    []wideReport `json:"wide,omitempty"`
+	Machine string             `json:"machine"`
+	Rows    []rowReport        `json:"rows,omitempty"`
+	Wide    []wideReport       `json:"wide,omitempty"`
+	Fleet   *fleetbench.Report `json:"fleet,omitempty"`
 }
 
 type rowReport struct {

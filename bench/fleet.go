@@ -1,0 +1,23 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/leveecache/levee/bench/internal/fleetbench"
+)
+
+func (c *config) runFleet(ctx context.Context, stdout io.Writer) error {
+	const instances = 100
+	result, err := fleetbench.Compare(ctx, c.size(instances), c.phase)
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return json.NewEncoder(stdout).Encode(report{Machine: machine(result.RedisVersion), Fleet: result})
+	}
+	fmt.Fprintln(stdout, machine(result.RedisVersion))
+	return result.Print(stdout)
+}
