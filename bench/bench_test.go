@@ -77,7 +77,7 @@ func TestFleetMeasuresBothVersionsAtBothSizes(t *testing.T) {
 		t.Fatalf("got %+v", got)
 	}
 	for _, r := range got.Runs {
-		if r.BytesEach <= 0 || r.Writes.Commands <= 0 || r.Restart.BytesOut <= 0 {
+		if r.BytesEach <= 0 || r.Writes.Commands <= 0 || r.Restart.BytesOut <= 0 || r.Replaced == 0 {
 			t.Errorf("a figure is missing from %+v", r)
 		}
 	}

@@ -25,6 +25,8 @@ type cache = levee.Cache[int64, Row]
 
 type instance struct {
 	client *levee.Client
+	config Config
+	origin remoteOrigin
 	caches map[string]writer
 }
 
@@ -33,18 +35,25 @@ func openInstance(c Config, origin remoteOrigin) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &instance{client: client, caches: map[string]writer{}}
-	for _, name := range c.Caches {
-		if c.WriteOnly {
-			in.caches[name], err = levee.NewInvalidator[int64](client, name)
-		} else {
-			in.caches[name], err = levee.New(client, name, c.options(origin))
-		}
-		if err != nil {
-			return nil, errors.Join(err, client.Close())
-		}
+	in := &instance{client: client, config: c, origin: origin, caches: map[string]writer{}}
+	if err := in.addCaches(c.Caches); err != nil {
+		return nil, errors.Join(err, client.Close())
 	}
 	return in, nil
+}
+
+func (in *instance) addCaches(names []string) (err error) {
+	for _, name := range names {
+		if in.config.WriteOnly {
+			in.caches[name], err = levee.NewInvalidator[int64](in.client, name)
+		} else {
+			in.caches[name], err = levee.New(in.client, name, in.config.options(in.origin))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c Config) options(origin remoteOrigin) levee.Options[int64, Row] {

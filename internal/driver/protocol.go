@@ -25,6 +25,12 @@ type ID int
 // A Row is the value that is cached. Version is 0 if the row does not exist.
 type Row struct{ ID, Version int64 }
 
+// MoreCaches are caches to make in an instance that is not yet in use.
+type MoreCaches struct {
+	Instance ID
+	Names    []string
+}
+
 // A Read asks one cache of an instance for rows.
 type Read struct {
 	Instance ID

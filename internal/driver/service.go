@@ -53,6 +53,15 @@ func (s *Service) Open(config Config, id *ID) error {
 	return nil
 }
 
+// AddCaches makes more caches.
+func (s *Service) AddCaches(more MoreCaches, _ *None) error {
+	in, err := s.find(more.Instance)
+	if err != nil {
+		return err
+	}
+	return in.addCaches(more.Names)
+}
+
 // Close stops an instance.
 func (s *Service) Close(id ID, _ *None) error {
 	in, err := s.find(id)

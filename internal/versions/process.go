@@ -63,6 +63,11 @@ func (p *Process) Open(config driver.Config) (Instance, error) {
 	return in, err
 }
 
+// AddCaches makes more caches, in an instance that is not yet in use.
+func (in Instance) AddCaches(names []string) error {
+	return in.client.Call("Service.AddCaches", driver.MoreCaches{Instance: in.id, Names: names}, &driver.None{})
+}
+
 // Close stops the instance.
 func (in Instance) Close() error { return in.client.Call("Service.Close", in.id, &driver.None{}) }
 

@@ -3,6 +3,7 @@
 package fleetbench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -35,7 +36,7 @@ func Compare(ctx context.Context, instances int, phase time.Duration) (*Report, 
 	for _, size := range []int{instances, growth * instances} {
 		for _, program := range []versions.Program{programs.Current, programs.Released} {
 			run, err := measure(ctx, redis, program, size, phase)
-			if err != nil {
+			if err = cmp.Or(context.Cause(ctx), err); err != nil {
 				return nil, fmt.Errorf("%d instances of %s: %w", size, program.Version, err)
 			}
 			report.Runs = append(report.Runs, run)

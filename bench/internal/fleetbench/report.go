@@ -22,6 +22,8 @@ type Run struct {
 	Idle      Phase `json:"idle"`
 	Writes    Phase `json:"writes"`
 	Restart   Phase `json:"restart"`
+	// Replaced is less than Instances if the restart fell so far behind that it was ended.
+	Replaced int `json:"replaced"`
 }
 
 // A Phase is what Redis and the origin saw in one part of a run.
@@ -79,6 +81,11 @@ func (r *Report) Print(out io.Writer) error {
 			p := phase.of(run)
 			fmt.Fprintf(w, "%d\t%s\t%.1f\t%.0f\t%.2f%%\t%.0f\t%.0f\t%d\t%d\t%d\t%d\t\n", run.Instances, run.Version,
 				p.Seconds, p.Commands, 100*p.CPU, p.BytesIn/kib, p.BytesOut/kib, p.Connections, p.Loads, p.Failures, p.Degraded)
+		}
+	}
+	for _, run := range r.Runs {
+		if run.Replaced < run.Instances {
+			fmt.Fprintf(w, "The restart of %s fell behind, and was ended after %d of %d instances.\n", run.Version, run.Replaced, run.Instances)
 		}
 	}
 	fmt.Fprint(w, "\nMemory\ninstances\tversion\tKiB each\t\n")

@@ -25,6 +25,8 @@ const (
 
 	readsPerSecond  = 1  // by each instance
 	writesPerSecond = 10 // by the whole fleet, of keys and of tags in turn
+	// The instances share a few cores with each other and with Redis, which must not pass for an outage.
+	redisTimeout = 5 * time.Second
 	// startsAtOnce bounds the instances that are starting or being replaced.
 	startsAtOnce = 32
 	callsAtOnce  = 256
@@ -51,7 +53,7 @@ func measure(ctx context.Context, redis *testenv.Redis, program versions.Program
 	if err := redis.Restart(); err != nil {
 		return run, err
 	}
-	f := &fleet{redis: redis, origin: fleettest.NewOrigin(2 * rows), config: driver.Config{URL: redis.URL()}, members: make([]member, size)}
+	f := &fleet{redis: redis, origin: fleettest.NewOrigin(2 * rows), config: driver.Config{URL: redis.URL(), RedisTimeout: redisTimeout}, members: make([]member, size)}
 	for i := range caches {
 		f.config.Caches = append(f.config.Caches, fmt.Sprint("cache", i))
 	}
@@ -69,13 +71,16 @@ func measure(ctx context.Context, redis *testenv.Redis, program versions.Program
 	if err := wait(); err != nil { // for the work of starting to end
 		return run, err
 	}
-	if run.Idle, err = f.during(wait); err != nil {
+	if run.Idle, err = f.during(ctx, wait); err != nil {
 		return run, err
 	}
-	if run.Writes, err = f.during(func() error { return f.withReads(ctx, func() error { return f.write(ctx, phase) }) }); err != nil {
+	if run.Writes, err = f.during(ctx, f.withReads(ctx, func() error { return f.write(ctx, phase) })); err != nil {
 		return run, err
 	}
-	run.Restart, err = f.during(func() error { return f.withReads(ctx, func() error { return f.restart(ctx, phase) }) })
+	run.Restart, err = f.during(ctx, f.withReads(ctx, func() (err error) {
+		run.Replaced, err = f.restart(ctx, phase)
+		return err
+	}))
 	return run, err
 }
 
@@ -92,23 +97,47 @@ func (f *fleet) start(ctx context.Context) (bytesEach int64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	// All connect before any has caches. A version whose idle caches fill the processors
+	// would otherwise never get its last instances started.
+	bare := f.config
+	bare.Caches = nil
 	err = paced(ctx, len(f.members), 0, startsAtOnce, func(i int) (err error) {
-		f.members[i].instance, err = f.open(0)
+		f.members[i].instance, err = f.process.Open(bare)
 		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	err = f.onAll(ctx, func(in versions.Instance) error {
+		if err := in.AddCaches(f.config.Caches); err != nil {
+			return err
+		}
+		return f.readEachCache(in, 0)
 	})
 	after, memoryErr := f.process.Memory()
 	return (after - before) / int64(len(f.members)), errors.Join(err, memoryErr)
 }
 
+// onAll calls do with every instance at once.
+func (f *fleet) onAll(ctx context.Context, do func(versions.Instance) error) error {
+	return paced(ctx, len(f.members), 0, len(f.members), func(i int) error { return do(f.members[i].instance) })
+}
+
 // open starts an instance, and has it read some rows of each cache.
 func (f *fleet) open(ids ...int64) (versions.Instance, error) {
 	in, err := f.process.Open(f.config)
-	for _, cache := range f.config.Caches {
-		if err == nil {
-			err = f.read(in, cache, ids...)
-		}
+	if err != nil {
+		return in, err
 	}
-	return in, err
+	return in, f.readEachCache(in, ids...)
+}
+
+func (f *fleet) readEachCache(in versions.Instance, ids ...int64) error {
+	var reads errgroup.Group
+	for _, cache := range f.config.Caches {
+		reads.Go(func() error { return f.read(in, cache, ids...) })
+	}
+	return reads.Wait()
 }
 
 func (f *fleet) read(in versions.Instance, cache string, ids ...int64) error {
@@ -133,26 +162,30 @@ func (f *fleet) onAny(do func(in versions.Instance, cache string) error) error {
 	return do(m.instance, f.config.Caches[rand.N(caches)])
 }
 
-// withReads keeps the instances reading for as long as work takes.
-func (f *fleet) withReads(ctx context.Context, work func() error) error {
-	reading, stop := context.WithCancel(ctx)
-	var both errgroup.Group
-	both.Go(func() error {
-		defer stop()
-		return work()
-	})
-	both.Go(func() (err error) {
-		for err == nil {
-			err = paced(reading, readsPerSecond*len(f.members), time.Second, callsAtOnce, func(int) error {
-				return f.onAny(func(in versions.Instance, cache string) error { return f.read(in, cache, rand.Int64N(rows)) })
-			})
-		}
-		if errors.Is(err, context.Canceled) {
-			return nil
-		}
-		return err
-	})
-	return both.Wait()
+// withReads returns work during which the instances keep reading.
+func (f *fleet) withReads(ctx context.Context, work func() error) func() error {
+	return func() error {
+		reading, stop := context.WithCancel(ctx)
+		var both errgroup.Group
+		both.Go(func() error { return f.readUntilDone(reading) })
+		both.Go(func() error {
+			defer stop()
+			return work()
+		})
+		return both.Wait()
+	}
+}
+
+func (f *fleet) readUntilDone(ctx context.Context) (err error) {
+	for err == nil {
+		err = paced(ctx, readsPerSecond*len(f.members), time.Second, callsAtOnce, func(int) error {
+			return f.onAny(func(in versions.Instance, cache string) error { return f.read(in, cache, rand.Int64N(rows)) })
+		})
+	}
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
 }
 
 func (f *fleet) write(ctx context.Context, d time.Duration) error {
@@ -167,16 +200,24 @@ func (f *fleet) write(ctx context.Context, d time.Duration) error {
 	})
 }
 
-// restart replaces each instance in turn, over d if the machine keeps up.
-func (f *fleet) restart(ctx context.Context, d time.Duration) error {
-	return paced(ctx, len(f.members), d, startsAtOnce, func(i int) (err error) {
+// restart replaces each instance in turn, over d if the machine keeps up, and returns how
+// many it has replaced. It starts no more once it is far behind.
+func (f *fleet) restart(ctx context.Context, d time.Duration) (int, error) {
+	var replaced atomic.Int64
+	end := time.Now().Add(max(2*d, redisTimeout))
+	err := paced(ctx, len(f.members), d, startsAtOnce, func(i int) (err error) {
+		if time.Now().After(end) {
+			return nil
+		}
 		m := &f.members[i]
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.instance.Close() != nil {
 			f.failures.Add(1)
 		}
+		replaced.Add(1)
 		m.instance, err = f.open(0)
 		return err
 	})
+	return int(replaced.Load()), err
 }

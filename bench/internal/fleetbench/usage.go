@@ -1,10 +1,14 @@
 package fleetbench
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/leveecache/levee/internal/versions"
 )
 
 // counters are fields of INFO, as they were at one time.
@@ -29,7 +33,7 @@ func (f *fleet) readCounters() (counters, error) {
 }
 
 // during measures one phase.
-func (f *fleet) during(work func() error) (Phase, error) {
+func (f *fleet) during(ctx context.Context, work func() error) (Phase, error) {
 	loads, failures := f.origin.KeysLoaded(), f.failures.Load()
 	before, err := f.readCounters()
 	if err != nil {
@@ -49,14 +53,14 @@ func (f *fleet) during(work func() error) (Phase, error) {
 		BytesIn: rate("total_net_input_bytes"), BytesOut: rate("total_net_output_bytes"), Connections: int(after.fields["connected_clients"]),
 		Loads: f.origin.KeysLoaded() - loads, Failures: f.failures.Load() - failures,
 	}
-	for i := range f.members {
-		stats, err := f.members[i].instance.Stats()
-		if err != nil {
-			return p, err
-		}
+	var degraded atomic.Int64
+	err = f.onAll(ctx, func(in versions.Instance) error {
+		stats, err := in.Stats()
 		if stats.Degraded {
-			p.Degraded++
+			degraded.Add(1)
 		}
-	}
-	return p, nil
+		return err
+	})
+	p.Degraded = int(degraded.Load())
+	return p, err
 }
