@@ -49,7 +49,7 @@ func (s suite) Run() int {
 // RunManyAtOnce raises the default of -parallel, for a package whose tests mostly
 // wait. Call it in TestMain.
 func RunManyAtOnce() {
-	const tests = "32"
+	const tests = "64"
 	if err := flag.Set("test.parallel", tests); err != nil {
 		panic(err)
 	}

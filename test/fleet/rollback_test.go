@@ -241,3 +241,19 @@ func (f *rollbackFleet) checkRepair(returned time.Time) {
 	}
 	f.t.Logf("with %s running, the last old row was read %v after the return", f.name, lastOld.Round(time.Millisecond))
 }
+
+// An instance remembers a bounded number of writes, so it may have forgotten the first.
+func TestALostWriteHoldsAgainThoughManyMoreWereLostAfterIt(t *testing.T) {
+	onlyWhenFull(t)
+	const laterWrites = 1_000_000
+	site := rollbackSites["restart"](t)
+	f := newRollbackFleet(t, site, witnesses[0])
+	rollBack, err := site.prepare()
+	testenv.Check(t, err)
+	f.write()
+	for keys := range slices.Chunk(fleettest.SequenceIDs(rollbackRows, rollbackRows+laterWrites), 1000) {
+		testenv.Check(t, f.running[f.marker.cacheName].Invalidate(t.Context(), keys...))
+	}
+	testenv.Check(t, rollBack())
+	f.checkRepair(time.Now())
+}
