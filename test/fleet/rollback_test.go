@@ -202,23 +202,30 @@ func (f *rollbackFleet) undone(in instance) (caches []string) {
 func TestAWriteThatRedisLosesHoldsAgainSoonAfterItsReturn(t *testing.T) {
 	t.Parallel()
 	for name, start := range rollbackSites {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			site := start(t)
-			var fleets []*rollbackFleet
-			for _, w := range witnesses {
-				fleets = append(fleets, newRollbackFleet(t, site, w))
-			}
-			rollBack, err := site.prepare()
-			testenv.Check(t, err)
-			for _, f := range fleets {
-				f.write()
-			}
-			testenv.Check(t, rollBack())
-			returned := time.Now()
-			together(int64(len(fleets)), int64(len(fleets)), func(i int64) { fleets[i].checkRepair(returned) })
-		})
+		// Within a second no instance need have probed Redis since the snapshot. Later each has.
+		for when, pause := range map[string]time.Duration{"at once": 0, "seconds later": 2500 * time.Millisecond} {
+			t.Run(name+" "+when, func(t *testing.T) {
+				t.Parallel()
+				loseWrites(t, start(t), pause)
+			})
+		}
 	}
+}
+
+func loseWrites(t *testing.T, site rollbackSite, pause time.Duration) {
+	var fleets []*rollbackFleet
+	for _, w := range witnesses {
+		fleets = append(fleets, newRollbackFleet(t, site, w))
+	}
+	rollBack, err := site.prepare()
+	testenv.Check(t, err)
+	for _, f := range fleets {
+		f.write()
+	}
+	time.Sleep(pause)
+	testenv.Check(t, rollBack())
+	returned := time.Now()
+	together(int64(len(fleets)), int64(len(fleets)), func(i int64) { fleets[i].checkRepair(returned) })
 }
 
 // checkRepair reads nothing through the witness until the time is up, so that the repair
