@@ -240,7 +240,13 @@ func (f *rollbackFleet) checkRepair(returned time.Time) {
 		time.Sleep(50 * time.Millisecond)
 	}
 	readers := map[string]instance{"an instance that started at the return": early, "the witness": f.running}
-	_, readers["a new instance"] = f.open(f.writes)
+	_, late := f.open(f.writes)
+	readers["a new instance"] = late
+	for _, c := range late {
+		if c.Stats().Bloom.Enabled {
+			fleettest.AwaitFilter(f.t, c) // until then it lets every key through
+		}
+	}
 	for _, who := range slices.Sorted(maps.Keys(readers)) {
 		if caches := f.undone(readers[who]); len(caches) > 0 {
 			f.t.Errorf("with %s running, %s still serves old rows of %v", f.name, who, caches)
