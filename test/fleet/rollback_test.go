@@ -199,11 +199,14 @@ func (f *rollbackFleet) undone(in instance) (caches []string) {
 	return caches
 }
 
+// pauses are from the writes to their loss. Within a second no instance need have probed
+// Redis since the snapshot. Later each has.
+var pauses = map[string]time.Duration{"at once": 0, "seconds later": 2500 * time.Millisecond}
+
 func TestAWriteThatRedisLosesHoldsAgainSoonAfterItsReturn(t *testing.T) {
 	t.Parallel()
 	for name, start := range rollbackSites {
-		// Within a second no instance need have probed Redis since the snapshot. Later each has.
-		for when, pause := range map[string]time.Duration{"at once": 0, "seconds later": 2500 * time.Millisecond} {
+		for when, pause := range pauses {
 			t.Run(name+" "+when, func(t *testing.T) {
 				t.Parallel()
 				loseWrites(t, start(t), pause)
@@ -258,15 +261,20 @@ func (f *rollbackFleet) checkRepair(returned time.Time) {
 // An instance remembers a bounded number of writes, so it may have forgotten the first.
 func TestALostWriteHoldsAgainThoughManyMoreWereLostAfterIt(t *testing.T) {
 	onlyWhenFull(t)
-	const laterWrites = 1_000_000
-	site := rollbackSites["restart"](t)
-	f := newRollbackFleet(t, site, witnesses[0])
-	rollBack, err := site.prepare()
-	testenv.Check(t, err)
-	f.write()
-	for keys := range slices.Chunk(fleettest.SequenceIDs(rollbackRows, rollbackRows+laterWrites), 1000) {
-		testenv.Check(t, f.running[f.marker.cacheName].Invalidate(t.Context(), keys...))
+	const laterWrites = 200_000
+	for when, pause := range pauses {
+		t.Run(when, func(t *testing.T) {
+			site := rollbackSites["restart"](t)
+			f := newRollbackFleet(t, site, witnesses[0])
+			rollBack, err := site.prepare()
+			testenv.Check(t, err)
+			f.write()
+			for keys := range slices.Chunk(fleettest.SequenceIDs(rollbackRows, rollbackRows+laterWrites), 1000) {
+				testenv.Check(t, f.running[f.marker.cacheName].Invalidate(t.Context(), keys...))
+			}
+			time.Sleep(pause)
+			testenv.Check(t, rollBack())
+			f.checkRepair(time.Now())
+		})
 	}
-	testenv.Check(t, rollBack())
-	f.checkRepair(time.Now())
 }

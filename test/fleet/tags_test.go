@@ -52,7 +52,7 @@ func TestPastTheLimitOnTagsReloadsAreSpreadOutAndNothingIsRevived(t *testing.T) 
 		t.Errorf("a new instance got %+v, whose tag was the first to be invalidated", got)
 	}
 	var loads []int
-	for end := time.Now().Add(spread); time.Now().Before(end); time.Sleep(time.Second) {
+	for end := time.Now().Add(2 * spread); time.Now().Before(end); time.Sleep(time.Second) {
 		before := origin.KeysLoaded()
 		read(t, reader, firstIDs(rows)...)
 		loads = append(loads, origin.KeysLoaded()-before)
