@@ -168,6 +168,25 @@ func TestInspectOfAnUnknownCacheWarnsAndLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestTheCopiesOfAnEpochAndTheStampsAreNeitherCachesNorEntries(t *testing.T) {
+	sites.OnRedis(t, func(t *testing.T, site fleettest.Site) {
+		s := newService(t, site.URL)
+		s.await(0)
+		var copies []string
+		fleettest.Eventually(t, "Redis has both", func() bool {
+			copies = site.DoAll(t, "KEYS", s.prefix+":product#epoch*")
+			return len(copies) > 0 && len(site.DoAll(t, "KEYS", s.prefix+":#stamp*")) > 0
+		})
+		listed := decode[cacheNames](execute(t, "", "caches", "--json", "--redis", s.url, "--prefix", s.prefix).expect(exitOK))
+		if !slices.Equal(listed.Caches, []string{"product"}) {
+			t.Errorf("got %q", listed.Caches)
+		}
+		for _, key := range copies {
+			s.execute("", "inspect", strings.TrimPrefix(key, s.prefix+":product")).expect(exitNotCached, "state      "+string(missing))
+		}
+	})
+}
+
 func TestAValueFromAReplicaLapsesAtItsTime(t *testing.T) {
 	v := store.Value{Flags: store.Provisional, FreshUntil: 2}
 	for now, want := range map[mono.Time]state{1: fresh, 2: lapsed} {
