@@ -158,6 +158,7 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		"-rounds=0":              "-rounds",
 		"-trace=no-such-file":    "no-such-file",
 		"-trace=" + os.DevNull:   "holds no keys",
+		"-idle":                  "-fleet",
 		"-fleet -wide":           "-fleet",
 		"-fleet -phase=0":        "-phase",
 		"-wide -trace=some-file": "-trace",

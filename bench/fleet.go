@@ -11,7 +11,7 @@ import (
 
 func (c *config) runFleet(ctx context.Context, stdout io.Writer) error {
 	const instances = 100
-	result, err := fleetbench.Compare(ctx, c.size(instances), c.phase)
+	result, err := fleetbench.Compare(ctx, fleetbench.Plan{Instances: c.size(instances), Phase: c.phase, IdleOnly: c.idleOnly})
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ type config struct {
 	rounds, shrink         int
 	time                   time.Duration
 	json, wide, fleet      bool
+	idleOnly               bool
 	phase                  time.Duration
 	cpuProfile, memProfile string
 }
@@ -74,7 +75,8 @@ func parse(args []string) (c config, err error) {
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.BoolVar(&c.wide, "wide", false, "time each of levee's calls on many kinds of input")
 	flags.BoolVar(&c.fleet, "fleet", false, "measure what 100 and 1,000 instances cost Redis, here and in the last release")
-	flags.DurationVar(&c.phase, "phase", 10*time.Second, "how long each phase of -fleet lasts")
+	flags.DurationVar(&c.phase, "phase", 12*time.Second, "how long each phase of -fleet lasts, and the wait for the instances to become idle")
+	flags.BoolVar(&c.idleOnly, "idle", false, "with -fleet, measure only idle instances")
 	flags.StringVar(&c.cpuProfile, "cpuprofile", "", "write a CPU profile of the run to this `file`")
 	flags.StringVar(&c.memProfile, "memprofile", "", "write a profile of the run's allocations to this `file`")
 	if err := flags.Parse(args); err != nil {
@@ -85,6 +87,8 @@ func parse(args []string) (c config, err error) {
 		return c, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case c.rounds < 1 || c.shrink < 1 || c.time <= 0 || c.phase <= 0:
 		return c, errors.New("-rounds, -shrink, -time and -phase must be positive")
+	case c.idleOnly && !c.fleet:
+		return c, errors.New("-idle goes with -fleet")
 	case c.fleet && (c.wide || c.traces != nil):
 		return c, errors.New("-fleet goes with neither -wide nor -trace")
 	case c.wide && c.traces != nil:

@@ -15,8 +15,18 @@ import (
 // growth is how many times the small fleet's instances the large one has.
 const growth = 10
 
-// Compare runs each version with so many instances, and with ten times as many.
-func Compare(ctx context.Context, instances int, phase time.Duration) (*Report, error) {
+// A Plan says what to measure.
+type Plan struct {
+	// Instances is the size of the small fleet.
+	Instances int
+	// Phase is how long each measurement lasts, and the wait before the first.
+	Phase time.Duration
+	// IdleOnly leaves out the writes and the restart.
+	IdleOnly bool
+}
+
+// Compare runs each version with a small fleet, and with one of ten times the size.
+func Compare(ctx context.Context, plan Plan) (*Report, error) {
 	// A large fleet can pass the default of 10,000 connections.
 	redis, err := testenv.StartRedis(testenv.RedisOptions{Config: []string{"maxclients 30000"}})
 	if err != nil {
@@ -33,9 +43,9 @@ func Compare(ctx context.Context, instances int, phase time.Duration) (*Report, 
 	if report.RedisVersion, err = redis.Info("server", "redis_version"); err != nil {
 		return nil, err
 	}
-	for _, size := range []int{instances, growth * instances} {
+	for _, size := range []int{plan.Instances, growth * plan.Instances} {
 		for _, program := range []versions.Program{programs.Current, programs.Released} {
-			run, err := measure(ctx, redis, program, size, phase)
+			run, err := plan.measure(ctx, redis, program, size)
 			if err = cmp.Or(context.Cause(ctx), err); err != nil {
 				return nil, fmt.Errorf("%d instances of %s: %w", size, program.Version, err)
 			}

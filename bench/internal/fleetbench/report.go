@@ -20,8 +20,8 @@ type Run struct {
 	// BytesEach is the live heap and the stacks of an instance that has read each cache once.
 	BytesEach int64 `json:"bytes_each"`
 	Idle      Phase `json:"idle"`
-	Writes    Phase `json:"writes"`
-	Restart   Phase `json:"restart"`
+	Writes    Phase `json:"writes,omitzero"`
+	Restart   Phase `json:"restart,omitzero"`
 	// Replaced is less than Instances if the restart fell so far behind that it was ended.
 	Replaced int `json:"replaced"`
 }
@@ -76,6 +76,9 @@ func (r *Report) Print(out io.Writer) error {
 		{fmt.Sprintf("With %d writes a second, half of keys and half of tags", writesPerSecond), func(r Run) Phase { return r.Writes }},
 		{"Through a rolling restart of all instances", func(r Run) Phase { return r.Restart }},
 	} {
+		if phase.of(r.Runs[0]) == (Phase{}) {
+			continue
+		}
 		fmt.Fprintf(w, "\n%s\ninstances\tversion\tseconds\tcommands/s\tRedis CPU\tKiB/s in\tKiB/s out\tconnections\tloads\tfailures\tdegraded\t\n", phase.title)
 		for _, run := range r.Runs {
 			p := phase.of(run)
@@ -84,7 +87,7 @@ func (r *Report) Print(out io.Writer) error {
 		}
 	}
 	for _, run := range r.Runs {
-		if run.Replaced < run.Instances {
+		if run.Restart != (Phase{}) && run.Replaced < run.Instances {
 			fmt.Fprintf(w, "The restart of %s fell behind, and was ended after %d of %d instances.\n", run.Version, run.Replaced, run.Instances)
 		}
 	}

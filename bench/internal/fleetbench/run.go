@@ -49,7 +49,7 @@ type member struct {
 	instance versions.Instance
 }
 
-func measure(ctx context.Context, redis *testenv.Redis, program versions.Program, size int, phase time.Duration) (run Run, err error) {
+func (p Plan) measure(ctx context.Context, redis *testenv.Redis, program versions.Program, size int) (run Run, err error) {
 	if err := redis.Restart(); err != nil {
 		return run, err
 	}
@@ -67,18 +67,18 @@ func measure(ctx context.Context, redis *testenv.Redis, program versions.Program
 	if run.BytesEach, err = f.start(ctx); err != nil {
 		return run, err
 	}
-	wait := func() error { return pause(ctx, phase) }
+	wait := func() error { return pause(ctx, p.Phase) }
 	if err := wait(); err != nil { // for the work of starting to end
 		return run, err
 	}
-	if run.Idle, err = f.during(ctx, wait); err != nil {
+	if run.Idle, err = f.during(ctx, wait); err != nil || p.IdleOnly {
 		return run, err
 	}
-	if run.Writes, err = f.during(ctx, f.withReads(ctx, func() error { return f.write(ctx, phase) })); err != nil {
+	if run.Writes, err = f.during(ctx, f.withReads(ctx, func() error { return f.write(ctx, p.Phase) })); err != nil {
 		return run, err
 	}
 	run.Restart, err = f.during(ctx, f.withReads(ctx, func() (err error) {
-		run.Replaced, err = f.restart(ctx, phase)
+		run.Replaced, err = f.restart(ctx, p.Phase)
 		return err
 	}))
 	return run, err
@@ -86,15 +86,15 @@ func measure(ctx context.Context, redis *testenv.Redis, program versions.Program
 
 // start fills Redis, opens every instance, and returns the memory of each.
 func (f *fleet) start(ctx context.Context) (bytesEach int64, err error) {
+	before, err := f.process.Memory()
+	if err != nil {
+		return 0, err
+	}
 	first, err := f.open(fleettest.SequenceIDs(0, rows)...)
 	if err != nil {
 		return 0, err
 	}
 	if err := first.Close(); err != nil {
-		return 0, err
-	}
-	before, err := f.process.Memory()
-	if err != nil {
 		return 0, err
 	}
 	// All connect before any has caches. A version whose idle caches fill the processors
