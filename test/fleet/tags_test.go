@@ -52,9 +52,10 @@ func TestPastTheLimitOnTagsReloadsAreSpreadOutAndNothingIsRevived(t *testing.T) 
 		t.Errorf("a new instance got %+v, whose tag was the first to be invalidated", got)
 	}
 	var loads []int
-	for end := time.Now().Add(2 * spread); time.Now().Before(end); time.Sleep(time.Second) {
+	for end := time.Now().Add(spread + 2*defaultMaxAge); time.Now().Before(end); {
 		before := origin.KeysLoaded()
 		read(t, reader, firstIDs(rows)...)
+		time.Sleep(time.Second) // some reloads are in the background
 		loads = append(loads, origin.KeysLoaded()-before)
 	}
 	t.Logf("reloads of %d rows in each second: %v", rows, loads)
