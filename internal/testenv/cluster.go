@@ -146,6 +146,16 @@ func (c *Cluster) MasterOf(key string) (*Redis, error) {
 	return c.ownerSeenBy(running[0], conn.Slot(key))
 }
 
+// SameMasterAs returns a test of whether a key now has the master that key has.
+func (c *Cluster) SameMasterAs(key string) (func(other string) bool, error) {
+	master, err := c.MasterOf(key)
+	if err != nil {
+		return nil, err
+	}
+	owners, err := c.ownersSeenBy(master)
+	return func(other string) bool { return owners[conn.Slot(other)] == master }, err
+}
+
 func (c *Cluster) ownerSeenBy(witness *Redis, slot int) (*Redis, error) {
 	owners, err := c.ownersSeenBy(witness)
 	if err != nil {

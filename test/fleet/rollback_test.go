@@ -42,16 +42,12 @@ var rollbackSites = map[string]func(*testing.T) rollbackSite{
 func onCluster(t *testing.T, opts testenv.ClusterOptions, prepare func(*testenv.Cluster, string) (testenv.Rollback, error)) rollbackSite {
 	const someKey = "key"
 	cluster := testenv.NewCluster(t, opts)
-	masterOf := func(key string) *testenv.Redis {
-		master, err := cluster.MasterOf(key)
-		testenv.Check(t, err)
-		return master
-	}
-	master := masterOf(someKey)
+	holds, err := cluster.SameMasterAs(someKey)
+	testenv.Check(t, err)
 	return rollbackSite{
 		url:     cluster.URL(),
 		prepare: func() (testenv.Rollback, error) { return prepare(cluster, someKey) },
-		holds:   func(key string) bool { return masterOf(key) == master },
+		holds:   holds,
 	}
 }
 
