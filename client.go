@@ -98,6 +98,7 @@ func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	c.gate = gate.New(gate.Config{
 		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.store.Clock, Tasks: r.Tasks,
 	})
+	r.Start()
 	return c, nil
 }
 

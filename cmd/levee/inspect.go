@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -163,7 +164,7 @@ func writesSince(s *store.Store, names store.Names, stamp store.Stamp) (since ta
 		if err != nil || page.Stamp.Epoch != stamp.Epoch {
 			return tagWrites{cleared: true}, err
 		}
-		all := append(since.latest, page.Marks...)
+		all := slices.Concat(since.latest, page.Marks)
 		since.count, since.latest = since.count+len(page.Marks), all[max(0, len(all)-maxTagsShown):]
 		if more = page.More; more {
 			stamp.Sequence = all[len(all)-1].Sequence

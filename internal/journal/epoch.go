@@ -88,8 +88,8 @@ func (e *epochs) noteForeignWrite(now mono.Time) {
 
 // visit makes an exchange. If a tag journal is missing it makes that again, and if
 // it is out of reach, has the copies confirm the epoch.
-func (f *Feed) visit(x store.Exchange, askedAt mono.Time) (store.Page, error) {
-	copies := sync.OnceValue(func() []store.Op { return f.mergeCopies(0) })
+func (f *Feed) visit(x store.Exchange) (store.Page, error) {
+	copies := sync.OnceValue(func() []store.Op { return f.mergeCopies(f.copies, 0) })
 	if x.Mode == store.Look && x.Epoch == 0 && len(x.Names) == 0 { // which saves a new cache a round trip
 		f.tasks.Go(func() { copies() })
 	}
@@ -103,7 +103,7 @@ func (f *Feed) visit(x store.Exchange, askedAt mono.Time) (store.Page, error) {
 		page, err = f.store.Exchange(f.key, x)
 	}
 	if err != nil && x.Mode == store.Look && len(x.Names) == 0 {
-		f.confirmByCopies(askedAt)
+		f.confirmByCopies()
 	}
 	return page, err
 }
@@ -126,11 +126,11 @@ func (f *Feed) repairOf(x store.Exchange, copies []store.Op, asked bool) (_ stor
 	return x, false
 }
 
-// mergeCopies gives the copies an epoch, unless that is zero, and notes what they had.
-func (f *Feed) mergeCopies(epoch uint64) []store.Op {
+// mergeCopies gives some copies an epoch, unless that is zero, and notes what they had.
+func (f *Feed) mergeCopies(keys []string, epoch uint64) []store.Op {
 	f.mu.Lock()
-	ops := make([]store.Op, len(f.copies))
-	for i, key := range f.copies {
+	ops := make([]store.Op, len(keys))
+	for i, key := range keys {
 		ops[i] = store.MergeEpoch(key, store.EpochCopy{Epoch: epoch, KeyJournal: f.keyJournal})
 	}
 	f.mu.Unlock()
@@ -144,13 +144,13 @@ func (f *Feed) mergeCopies(epoch uint64) []store.Op {
 	return ops
 }
 
-// farError returns nil if a copy has answered that is not in the journal's own slot.
-func farError(copies []store.Op) (err error) {
-	for i := range copies[1:] {
-		if copies[1+i].Err == nil {
+// errorOfAll returns nil if any of the copies has answered.
+func errorOfAll(copies []store.Op) (err error) {
+	for i := range copies {
+		if copies[i].Err == nil {
 			return nil
 		}
-		err = cmp.Or(err, copies[1+i].Err)
+		err = cmp.Or(err, copies[i].Err)
 	}
 	return err
 }
@@ -158,18 +158,19 @@ func farError(copies []store.Op) (err error) {
 func (f *Feed) reachesCopy() bool { return slices.ContainsFunc(f.copies, f.store.Up) }
 
 // confirmByCopies keeps the values that have no tags in use while the journal is away.
-func (f *Feed) confirmByCopies(askedAt mono.Time) {
+// It leaves the first copy alone, whose absence will show that the node was emptied.
+func (f *Feed) confirmByCopies() {
 	f.mu.Lock()
-	epoch := f.head.Epoch
+	far, epoch, askedAt := f.copies[1:], f.head.Epoch, f.store.Clock.Now()
 	f.mu.Unlock()
-	if farError(f.mergeCopies(epoch)) != nil {
+	if errorOfAll(f.mergeCopies(far, epoch)) != nil {
 		return
 	}
 	f.mu.Lock()
 	if max(f.head.Epoch, f.copied) == 0 { // the cache is new; its journal takes this epoch over
 		f.mu.Unlock()
-		epoch = max(f.store.Sequence(f.copies[1]), f.store.Sequence(f.copies[2]))
-		if farError(f.mergeCopies(epoch)) != nil {
+		epoch = max(f.store.Sequence(far[0]), f.store.Sequence(far[1]))
+		if errorOfAll(f.mergeCopies(far, epoch)) != nil {
 			return
 		}
 		f.mu.Lock()
@@ -195,8 +196,8 @@ func (f *Feed) copyEpoch(x store.Exchange, epoch uint64) (holds bool, err error)
 	}
 	f.mu.Unlock()
 	merge := func() (holds bool, err error) {
-		copies := f.mergeCopies(epoch)
-		return !slices.ContainsFunc(copies, func(op store.Op) bool { return op.EpochCopy().Epoch > epoch }), farError(copies)
+		copies := f.mergeCopies(f.copies, epoch)
+		return !slices.ContainsFunc(copies, func(op store.Op) bool { return op.EpochCopy().Epoch > epoch }), errorOfAll(copies[1:])
 	}
 	if due && reset {
 		return merge()
@@ -221,7 +222,7 @@ func (f *Feed) NoteKeyJournal() {
 // LacksKeyJournal reports whether the copies show that no instance of the cache
 // has a journal of keys.
 func (f *Feed) LacksKeyJournal() bool {
-	f.mergeCopies(0)
+	f.mergeCopies(f.copies, 0)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.copied != 0 && !f.keyJournal

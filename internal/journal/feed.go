@@ -81,11 +81,10 @@ func (f *Feed) Follow(follower Follower) {
 func (f *Feed) Heard(w store.JournalWrite) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.follower.Apply == nil {
-		return
-	}
 	f.learn(w.Stamp.Sequence, w.Marks)
 	switch head := f.head; {
+	case f.follower.Apply == nil:
+		f.head.Epoch = max(head.Epoch, w.Stamp.Epoch)
 	case w.Stamp.Epoch == head.Epoch && w.Stamp.Sequence <= head.Sequence: // a reply was quicker
 	case w.Stamp.Epoch == head.Epoch && w.Previous == head.Sequence, w.Stamp.Epoch > head.Epoch && w.Previous == w.Stamp.Epoch:
 		f.apply(Update{Stamp: w.Stamp, Anew: w.Stamp.Epoch != head.Epoch, Marks: w.Marks})
@@ -106,13 +105,12 @@ func (f *Feed) Changed(by store.Sender) {
 	}
 }
 
-// RolledBack has the journal checked, if it may have lost a write.
-func (f *Feed) RolledBack(rb store.Rollback) {
+// MayHaveLost reports whether a Rollback may have undone a write that the Feed knows
+// of. A Sync then repairs the journal.
+func (f *Feed) MayHaveLost(rb store.Rollback) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.known != 0 && f.knownAt >= rb.Since && f.store.Covers(rb, f.key) {
-		f.ask(request{})
-	}
+	return f.known != 0 && f.knownAt >= rb.Since && f.store.Covers(rb, f.key)
 }
 
 func (f *Feed) learn(sequence uint64, marks []store.Mark) {
@@ -135,7 +133,7 @@ func (f *Feed) apply(u Update) {
 func (f *Feed) exchange(r request) error {
 	for {
 		x, askedAt := f.nextExchange(r), f.store.Clock.Now()
-		page, err := f.visit(x, askedAt)
+		page, err := f.visit(x)
 		if err != nil {
 			return err
 		}

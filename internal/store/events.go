@@ -17,6 +17,9 @@ const (
 	MarkedStale Event = "stale"
 	// Released says that a watched lease has ended.
 	Released Event = "wake"
+
+	// stampChanged says that a node's stamp has news, which idle instances would be slow to see.
+	stampChanged Event = "probe"
 )
 
 // A Sender is the id in a message.
@@ -87,6 +90,10 @@ func (s *Store) hear(message string) {
 		}
 		if sender == s.id && event != Released {
 			return // a writer has already told its own instance
+		}
+		if event == stampChanged {
+			s.ProbeNow(key)
+			return
 		}
 		s.Listener.Heard(event, key, Sender(sender))
 		message = rest

@@ -11,6 +11,9 @@ import (
 
 const (
 	probeEvery = time.Second
+	// A node that has had nothing but probes for idleAfter is probed less often.
+	idleAfter      = 3 * time.Second
+	probeIdleEvery = 2 * time.Second
 	// These bound the pause before Redis is tried again. The longest leaves time to
 	// repair a rollback within 3 s of its return.
 	shortestRetry = 100 * time.Millisecond
@@ -40,7 +43,7 @@ func (s *Store) newNode(addr string) *node {
 	n.alarm = s.Clock.NewAlarm(n.checkSilence)
 	n.plainReadsFrom.Store(int64(mono.Never))
 	n.interrupted.Store(true)
-	n.readAt = s.Clock.Now()
+	n.usedAt.Store(int64(s.Clock.Now()))
 	return n
 }
 
@@ -71,6 +74,8 @@ func (n *node) monitor() {
 			wait = retryAfter(now.Sub(upAt)) - now.Sub(last)
 		} else if upAt = now; p.resumeAt != 0 {
 			wait = p.resumeAt.Sub(now)
+		} else if n.idle(now) {
+			wait = probeIdleEvery
 		}
 		select {
 		case _, open := <-n.recheck:
@@ -82,6 +87,16 @@ func (n *node) monitor() {
 		last = n.store.Clock.Now()
 		p.probe()
 	}
+}
+
+func (n *node) idle(now mono.Time) bool { return now.Sub(mono.Time(n.usedAt.Load())) > idleAfter }
+
+// noteUse needs the node's lock.
+func (n *node) noteUse(now mono.Time) {
+	if n.idle(now) && !n.retired {
+		signal(n.recheck)
+	}
+	n.usedAt.Store(int64(now))
 }
 
 func (n *node) probeNow() {

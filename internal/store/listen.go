@@ -7,10 +7,6 @@ import (
 	"github.com/leveecache/levee/internal/tasks"
 )
 
-// deafAfter is how long a subscription may miss its heartbeats. One can look
-// healthy and deliver nothing, as on a master that Sentinel has replaced.
-const deafAfter = probeEvery + probeEvery/2
-
 func (s *Store) channel() string { return s.Prefix + ":events" }
 
 // Subscribed reports whether the instance hears the fleet's events.
@@ -63,7 +59,7 @@ func (s *Store) subscribe(ready func()) error {
 	s.heartbeats.restart(s.Clock.Now())
 	s.workers.Go(func() {
 		for warned := false; tasks.Sleep(ctx, deafAfter/3); {
-			if s.heartbeats.deaf() {
+			if s.heartbeats.deaf(s.Clock.Now()) {
 				hangUp()
 			} else if !warned && s.subscribed.Load() && !s.hearsEveryShard() {
 				warned = true

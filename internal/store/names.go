@@ -28,8 +28,10 @@ type Names struct {
 }
 
 // Names returns the Redis keys of the named cache.
-func (s *Store) Names(cache string) Names {
-	base := s.Prefix + ":" + url.QueryEscape(cache)
+func (s *Store) Names(cache string) Names { return NamesOf(s.Prefix + ":" + url.QueryEscape(cache)) }
+
+// NamesOf returns the Names that have a Base.
+func NamesOf(base string) Names {
 	n := Names{Base: base, Entries: base + ":", Tags: base + tagsSuffix, Keys: base + "#keys", Bloom: base + "#bloom"}
 	n.Epochs[0] = base + "#epoch:{" + n.Tags + "}"
 	for i := 1; i < len(n.Epochs); i++ {

@@ -38,6 +38,8 @@ type node struct {
 	offset  atomic.Pointer[offset]
 	// plainReadsFrom is when reads may be MGETs: see reads.go.
 	plainReadsFrom atomic.Int64
+	// usedAt is when it was last sent more than a probe.
+	usedAt atomic.Int64
 	// interrupted says that the node may have been replaced since the latest probe.
 	interrupted atomic.Bool
 	// lostBefore is a redisTime. Values that were loaded before it are invalid.
@@ -47,7 +49,6 @@ type node struct {
 	queue        []*Op
 	trips        []*trip
 	gathering    bool            // a goroutine is about to take the queue
-	readAt       mono.Time       // of the latest trip that read entries
 	readBytes    int             // the size of a value in the latest reply
 	tripTime     time.Duration   // of the latest
 	scriptPeriod time.Duration   // see reads.go
@@ -144,6 +145,9 @@ func (n *node) startTrip() *trip {
 		return nil
 	}
 	t := newTrip(n, n.queue[:count])
+	if slices.ContainsFunc(t.ops, func(op *Op) bool { return op.urgency != always }) {
+		n.noteUse(t.sentAt)
+	}
 	n.queue = slices.Delete(n.queue, 0, count)
 	n.trips = append(n.trips, t)
 	n.alarm.Set(t.sentAt.Add(n.store.Timeout / silenceSteps))
@@ -164,7 +168,7 @@ func (n *node) endTrip(t *trip) {
 		n.tripTime = mono.Time(n.heardAt.Load()).Sub(t.sentAt)
 	}
 	if size, ok := t.meanReadBytes(); ok {
-		n.readAt, n.readBytes = t.sentAt, size
+		n.readBytes = size
 	}
 	n.crowded.Store(len(t.ops) > 1 || len(n.trips) > 1)
 	n.trips = slices.DeleteFunc(n.trips, func(other *trip) bool { return other == t })

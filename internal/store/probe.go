@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"strconv"
 	"time"
 
@@ -14,9 +15,6 @@ var (
 	noMark    = []string{""}
 	scanOne   = []string{"0", "COUNT", "1"}
 )
-
-// markFor is how long after a read the master's mark is kept up.
-const markFor = 10 * time.Second
 
 // A prober tests one node, and reads its clock and its stamp.
 type prober struct {
@@ -36,7 +34,9 @@ func (p *prober) probe() {
 	clock, probes := &ops[0], ops[1:1+len(keys)]
 	p.readClock(clock, probes[0].Err == nil, layout, sentAt)
 	if probes[0].kind == kindStamp {
-		p.readStamps(probes, sentAt)
+		if rb := p.readStamps(probes, sentAt); rb.Name != "" {
+			defer s.Listener.RolledBack(rb) // once the node is up
+		}
 	}
 
 	last := &ops[len(ops)-1]
@@ -45,12 +45,15 @@ func (p *prober) probe() {
 	}
 	fatal, fault := judgeProbe(ops, len(keys))
 	if fatal || p.offset.Load() == nil {
-		p.markDown(fault)
+		if p.markDown(fault); errors.Is(fault, ErrTimeout) { // the subscription may be as silent
+			s.heartbeats.expect(sentAt, s.Clock.Now())
+		}
 		return
 	}
+	s.heartbeats.expect(sentAt, s.Clock.Now())
 	for i := range probes {
 		if probes[i].Err == nil {
-			s.heartbeats.sent(keys[i], sentAt)
+			s.heartbeats.sent(keys[i])
 		}
 	}
 	p.noteMark(last.key == s.markKey && last.Result() == Done)
@@ -75,9 +78,7 @@ func (p *prober) probeOps(layout Layout, keys []string, now mono.Time) []Op {
 		}
 		ops = append(ops, Op{kind: kindScan, key: keys[0], args: scanOne})
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if layout == Single && s.LeaveMark && now.Sub(p.readAt) < markFor {
+	if layout == Single && s.LeaveMark && !p.idle(now) {
 		ops = append(ops, Op{kind: kindProbe, key: s.markKey, args: leaveMark})
 	}
 	return ops

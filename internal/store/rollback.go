@@ -48,9 +48,9 @@ func (p *prober) stampOps(scratch []string, now mono.Time) []Op {
 	return ops
 }
 
-// readStamps takes in their replies. With several shards, a rollback of any counts
-// as one of all.
-func (p *prober) readStamps(ops []Op, sentAt mono.Time) {
+// readStamps takes in their replies, and returns a Rollback that has a Name if they show
+// one. With several shards, a rollback of any counts as one of all.
+func (p *prober) readStamps(ops []Op, sentAt mono.Time) Rollback {
 	s := p.store
 	now, all, lost := s.Clock.Now(), Rollback{Since: mono.Never, node: p.node}, redisTime(0)
 	p.resumeAt = 0
@@ -71,8 +71,20 @@ func (p *prober) readStamps(ops []Op, sentAt mono.Time) {
 	if p.lostBefore.Swap(uint64(lost)) < uint64(lost) && s.started.Load() {
 		s.Listener.Missed()
 	}
-	if all.Name != "" {
-		s.Listener.RolledBack(all)
+	return all
+}
+
+// ProbeNow has the node of a key probed, and its stamp moved, ahead of time.
+func (s *Store) ProbeNow(key string) {
+	if n := s.routes.Load().nodeOf(key); n != nil {
+		n.probeNow()
+	}
+}
+
+// ProbeAll is ProbeNow for every node.
+func (s *Store) ProbeAll() {
+	for _, n := range s.routes.Load().nodes {
+		n.probeNow()
 	}
 }
 

@@ -24,19 +24,20 @@ type stamp struct {
 	// The latest break: writes after the stamp from may have been undone. to is the
 	// first stamp after it.
 	from, to uint64
+	// sign is 1 if the break was for a lost stamp or lost scripts, and not only a pause.
+	sign uint8
 	// lost invalidates the node's values that were loaded before it.
 	lost uint64
 }
 
-const stampForm = "%d %d %d %d"
+const stampForm = "%d %d %d %d %d"
 
-func (s stamp) String() string { return fmt.Sprintf(stampForm, s.last, s.from, s.to, s.lost) }
+func (s stamp) String() string { return fmt.Sprintf(stampForm, s.last, s.from, s.to, s.sign, s.lost) }
 
 // A stampReply is the answer to one probe.
 type stampReply struct {
 	stamp
-	// moved says that the probe has moved the stamp, and broke that it has recorded a break.
-	moved, broke                bool
+	moved                       bool // by this probe
 	sentAt, heardAt, heardSince mono.Time
 }
 
@@ -44,8 +45,8 @@ func (r *stampReply) parse(reply []string) error {
 	if len(reply) != 2 {
 		return errBadReply
 	}
-	r.moved, r.broke = reply[1] != "0", reply[1] == "2"
-	_, err := fmt.Sscanf(reply[0], stampForm, &r.last, &r.from, &r.to, &r.lost)
+	r.moved = reply[1] == "1"
+	_, err := fmt.Sscanf(reply[0], stampForm, &r.last, &r.from, &r.to, &r.sign, &r.lost)
 	return err
 }
 
@@ -58,7 +59,8 @@ const (
 	lookAtStamp stampMode = "look"
 	// resumeStamp records a break, unless another instance has moved it.
 	resumeStamp stampMode = "resume"
-	// restartedStamp records a break: the node has forgotten its scripts.
+	// restartedStamp records a break, or else leaves it alone: the node has forgotten
+	// its scripts.
 	restartedStamp stampMode = "restarted"
 )
 
@@ -129,14 +131,15 @@ func (w *stampWatch) mode(now mono.Time) stampMode {
 }
 
 // observe takes in a reply, and reports whether that shows a new break. One that
-// another has recorded means nothing to an instance that was in touch throughout, and
-// has lost no stamp.
+// is only for a pause means nothing to an instance that was in touch throughout, and has
+// lost no stamp.
 func (w *stampWatch) observe(r stampReply) (rb Rollback, broken bool) {
 	if w.heldSince == 0 {
 		w.heldSince = r.heardAt
 	}
 	certain := w.seen.last > r.from
-	if broken = r.to > w.seen.to && !w.starting && (w.holding || certain || r.broke); broken {
+	w.holding = w.holding || !r.moved
+	if broken = r.to > w.seen.to && !w.starting && (w.holding || certain || r.sign == 1); broken {
 		w.own = slices.DeleteFunc(w.own, func(own ownStamp) bool { return own.last > r.from })
 		rb = Rollback{Until: w.heldSince, HeardSince: w.heardSince, Certain: certain}
 		if len(w.own) > 0 {

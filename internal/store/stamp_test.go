@@ -138,9 +138,23 @@ func TestAnInstanceThatIsLateWithItsProbeRepeatsNothing(t *testing.T) {
 }
 
 func TestANodeThatHasForgottenItsScriptsMayHaveRestarted(t *testing.T) {
-	f, a, _ := newStampFleet(t)
+	f, a, b := newStampFleet(t)
 	f.do("SCRIPT", "FLUSH")
 	f.shows(a, lastOwn(a), false)
+	f.shows(b, lastOwn(b), false)
+}
+
+func TestANewInstanceThatFindsTheScriptsGoneLeavesAnEarlierBreakToBeSeen(t *testing.T) {
+	f, a, b := newStampFleet(t)
+	f.do("SCRIPT", "FLUSH")
+	f.shows(b, lastOwn(b), false)
+	f.shows(a, lastOwn(a), false)
+	restore, since := f.save(), lastOwn(a)
+	f.calm(a)
+	restore()
+	f.do("SCRIPT", "FLUSH")
+	f.calm(newStampWatch())
+	f.shows(a, since, true)
 }
 
 func TestAnEvictedStampIsNoRollbackAndKeepsWhatWasDiscarded(t *testing.T) {

@@ -86,7 +86,7 @@ func (r Redis) sendKeys(n *Namespace, ids []string, op func(id string) store.Op)
 		}
 	}
 	if len(failed) < len(ids) {
-		n.recent.add(r.Store.Clock, true, ids...)
+		n.recent.add(r.Store, true, ids...)
 	}
 	return failed, err
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveecache/levee/internal/errs"
+	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/tasks"
 )
@@ -18,7 +19,7 @@ import (
 const maxNameBytes = 200
 
 // A Registry has the Namespaces of one instance, and routes the fleet's events to
-// them. Its exported fields are set before the first call of With.
+// them. Its exported fields are set before Start.
 type Registry struct {
 	// Ctx ends when the client is closed.
 	Ctx   context.Context
@@ -26,9 +27,16 @@ type Registry struct {
 	Tasks *tasks.Group
 	Fleet Fleet
 
-	mu     sync.Mutex                            // orders additions to byBase
-	byBase atomic.Pointer[map[string]*Namespace] // by store.Names.Base
-	recent recent
+	mu      sync.Mutex                            // orders additions to byBase
+	byBase  atomic.Pointer[map[string]*Namespace] // by store.Names.Base
+	recent  recent
+	started atomic.Bool
+}
+
+// Start has the Registry take notice of what it hears.
+func (r *Registry) Start() {
+	r.recent.journals = map[string]*journal.Feed{}
+	r.started.Store(true)
 }
 
 // Closed reports whether the client has been closed.
@@ -84,14 +92,13 @@ func (r *Registry) Close() error {
 
 // Heard implements [store.Listener].
 func (r *Registry) Heard(event store.Event, key string, from store.Sender) {
-	all := r.namespaces()
-	if all == nil { // Store may not be set yet
+	if !r.started.Load() {
 		return
 	}
 	if (event == store.Dropped || event == store.MarkedStale) && from != store.Replayer && r.Store.IsEntry(key) {
-		r.recent.add(r.Store.Clock, false, key)
+		r.recent.add(r.Store, false, key)
 	}
-	if n := all[r.Store.Base(key)]; n != nil {
+	if n := r.namespaces()[r.Store.Base(key)]; n != nil {
 		for _, feed := range n.feedsOf(key) {
 			feed.Changed(from)
 		}
@@ -101,10 +108,21 @@ func (r *Registry) Heard(event store.Event, key string, from store.Sender) {
 
 // HeardJournal implements [store.Listener].
 func (r *Registry) HeardJournal(key string, w store.JournalWrite) {
-	if all := r.namespaces(); all != nil && all[r.Store.Base(key)] != nil {
-		for _, feed := range all[r.Store.Base(key)].feedsOf(key) {
-			feed.Heard(w)
-		}
+	if !r.started.Load() {
+		return
+	}
+	var feeds []*journal.Feed
+	if n := r.namespaces()[r.Store.Base(key)]; n != nil {
+		feeds = n.feedsOf(key)
+	}
+	for _, feed := range feeds {
+		feed.Heard(w)
+	}
+	if len(feeds) > 0 {
+		return
+	}
+	if feed := r.journalOf(key); feed != nil {
+		feed.Heard(w)
 	}
 }
 

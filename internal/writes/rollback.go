@@ -1,11 +1,14 @@
 package writes
 
 import (
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/tasks"
@@ -20,6 +23,11 @@ const (
 	// minute if it has had 10,000.
 	maxRecentBytes = 4 << 20
 	recentOverhead = 48
+	// After stampEvery bytes of writes the nodes are stamped ahead of time. So a rollback
+	// that is too short to undo a stamp is never longer than the memory.
+	stampEvery = maxRecentBytes / 4
+	// maxJournals bounds the journals of other caches whose latest write is remembered.
+	maxJournals = 4096
 
 	// replayers is how many instances repeat what they have heard. One may have missed
 	// a message, or may die.
@@ -33,9 +41,10 @@ const (
 
 // recent is the latest writes of keys that this instance has made or heard of.
 type recent struct {
-	mu     sync.Mutex
-	writes []recentWrite // the oldest first
-	bytes  int
+	mu               sync.Mutex
+	writes           []recentWrite // the oldest first
+	bytes, unstamped int
+	journals         map[string]*journal.Feed // by their keys
 	// forgotten is the time of the latest that has been dropped to make room.
 	forgotten mono.Time
 }
@@ -46,12 +55,16 @@ type recentWrite struct {
 	own bool
 }
 
-func (r *recent) add(clock mono.Clock, own bool, ids ...string) {
+func (r *recent) add(s *store.Store, own bool, ids ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := clock.Now()
+	now, before := s.Clock.Now(), r.bytes
 	for _, id := range ids {
 		r.writes, r.bytes = append(r.writes, recentWrite{id, now, own}), r.bytes+len(id)+recentOverhead
+	}
+	if r.unstamped += r.bytes - before; r.unstamped >= stampEvery {
+		r.unstamped = 0
+		s.ProbeAll()
 	}
 	for ; r.bytes > maxRecentBytes; r.writes = r.writes[1:] {
 		r.forgotten, r.bytes = r.writes[0].at, r.bytes-len(r.writes[0].id)-recentOverhead
@@ -78,18 +91,51 @@ func (r *recent) within(rb store.Rollback) (own, all []string, complete bool) {
 	return slices.Compact(own), slices.Compact(all), complete
 }
 
+// journalOf returns the Feed that only remembers the latest write to a journal, for a
+// journal that the instance does not follow. It returns nil past maxJournals.
+func (r *Registry) journalOf(key string) *journal.Feed {
+	r.recent.mu.Lock()
+	defer r.recent.mu.Unlock()
+	if feed := r.recent.journals[key]; feed != nil || len(r.recent.journals) >= maxJournals {
+		return feed
+	}
+	key = strings.Clone(key) // it is part of a message
+	var copies []string
+	if names := store.NamesOf(r.Store.Base(key)); key == names.Tags {
+		copies = names.Epochs[:]
+	} else if key != names.Keys {
+		return nil
+	}
+	r.recent.journals[key] = journal.NewFeed(r.Store, key, copies, r.Tasks)
+	return r.recent.journals[key]
+}
+
 // RolledBack implements [store.Listener].
 func (r *Registry) RolledBack(rb store.Rollback) {
-	all := r.namespaces()
-	if all == nil { // nothing has been written or read, and Tasks may not be set yet
+	if !r.started.Load() {
 		return
 	}
-	for _, n := range all {
-		for _, feed := range n.allFeeds() {
-			feed.RolledBack(rb)
+	r.recent.mu.Lock()
+	feeds := slices.Collect(maps.Values(r.recent.journals))
+	r.recent.mu.Unlock()
+	for _, n := range r.namespaces() {
+		feeds = append(feeds, n.allFeeds()...)
+	}
+	for _, feed := range feeds {
+		if feed.MayHaveLost(rb) {
+			r.Tasks.Go(func() { r.retry(func() bool { return feed.Sync().Wait() == nil }) })
 		}
 	}
 	r.Tasks.Go(func() { r.repair(rb) })
+}
+
+// retry calls attempt until that succeeds or the client closes.
+func (r *Registry) retry(attempt func() (done bool)) {
+	for began := r.Store.Clock.Now(); !attempt(); {
+		if !tasks.Sleep(r.Ctx, tasks.RetryAfter(r.Store.Clock.Now().Sub(began), replayEvery, replayRetry)) {
+			return
+		}
+	}
 }
 
 func (r *Registry) repair(rb store.Rollback) {
@@ -109,7 +155,10 @@ func (r *Registry) repair(rb store.Rollback) {
 	if rb.Certain {
 		r.Store.Logger.Warn("levee: Redis has gone back to an earlier state; repeating recent writes", "keys", len(own))
 	}
-	r.repeat(own)
+	r.retry(func() bool {
+		own = r.repeat(own)
+		return len(own) == 0
+	})
 }
 
 // takeTurn reports whether this is one of the instances that repeat what they have
@@ -134,22 +183,19 @@ func (r *Registry) discardUnless(replayed string, rb store.Rollback) {
 	}
 }
 
-// repeat deletes entries, and goes on with those that fail until the client closes.
-func (r *Registry) repeat(ids []string) {
-	for began := r.Store.Clock.Now(); len(ids) > 0; {
-		ops := make([]store.Op, min(len(ids), Window))
-		for i := range ops {
-			ops[i] = store.Replay(ids[i])
+// repeat deletes entries, and returns those for which that has failed.
+func (r *Registry) repeat(ids []string) (failed []string) {
+	for ids := range slices.Chunk(ids, Window) {
+		ops := make([]store.Op, len(ids))
+		for i, id := range ids {
+			ops[i] = store.Replay(id)
 		}
-		err := r.Store.Do(ops)
-		for i := range ops {
+		_ = r.Store.Do(ops) // each has its own error
+		for i, id := range ids {
 			if ops[i].Err != nil {
-				ids = append(ids, ids[i])
+				failed = append(failed, id)
 			}
 		}
-		ids = ids[len(ops):]
-		if err != nil && !tasks.Sleep(r.Ctx, tasks.RetryAfter(r.Store.Clock.Now().Sub(began), replayEvery, replayRetry)) {
-			return
-		}
 	}
+	return failed
 }

@@ -24,7 +24,7 @@ note('ZRANGE', redis.pcall('ZRANGE', KEYS[1], '0', '0'))
 note('ZRANGEBYSCORE', redis.pcall('ZRANGEBYSCORE', KEYS[1], '0', '0'))
 note('ZADD', redis.pcall('ZADD', KEYS[1], '0', 'check'))
 note('ZREMRANGEBYRANK', redis.pcall('ZREMRANGEBYRANK', KEYS[1], '0', '0'))
-note('PUBLISH', redis.pcall('PUBLISH', channel, 'check'))
+note('PUBLISH', redis.pcall('PUBLISH', channel .. ':' .. sender, 'check'))
 if failure then
   redis.pcall('DEL', KEYS[1])
   return redis.error_reply(failure)
