@@ -198,7 +198,7 @@ func TestIdleSubscriptionStaysUp(t *testing.T) {
 		select {
 		case err := <-l.ended:
 			t.Fatalf("ended with %v", err)
-		case <-time.After(2500 * time.Millisecond): // longer than the wait for a pong
+		case <-time.After(5 * time.Second): // longer than the wait for a pong
 		}
 		c.want(t, publish(key, key, "still here"), "OK")
 		l.want(t, key+" still here")

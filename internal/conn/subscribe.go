@@ -18,8 +18,8 @@ const (
 	// of silence, which the store's heartbeats prevent, and given up after maxSilence,
 	// or after maxSetUp if it has yet to stand.
 	checkEvery = 400 * time.Millisecond
-	pingAfter  = 2 * time.Second
-	maxSilence = 3500 * time.Millisecond
+	pingAfter  = 3 * time.Second
+	maxSilence = 4500 * time.Millisecond
 	maxSetUp   = 5 * time.Second
 )
 

@@ -13,7 +13,7 @@ const (
 	probeEvery = time.Second
 	// A node that has had nothing but probes for idleAfter is probed less often.
 	idleAfter      = 3 * time.Second
-	probeIdleEvery = 2 * time.Second
+	probeIdleEvery = 3 * time.Second
 	// These bound the pause before Redis is tried again. The longest leaves time to
 	// repair a rollback within 3 s of its return.
 	shortestRetry = 100 * time.Millisecond
