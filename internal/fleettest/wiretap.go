@@ -21,6 +21,7 @@ type Wiretap struct {
 
 	mu   sync.Mutex
 	sent []conn.Command
+	lost []string
 }
 
 // TappedClient opens an instance behind a Wiretap.
@@ -49,8 +50,19 @@ func (w *Wiretap) Subscribe(ctx context.Context, channels []string, ready func()
 	return w.Conn.Subscribe(ctx, channels, ready, func(channel, payload string) {
 		if !w.Deaf.Load() || !strings.HasSuffix(channel, ":events") {
 			message(channel, payload)
+			return
 		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.lost = append(w.lost, payload)
 	})
+}
+
+// HasLost reports whether a message containing text has been dropped.
+func (w *Wiretap) HasLost(text string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.lost, func(message string) bool { return strings.Contains(message, text) })
 }
 
 // Count returns how many of the commands so far match.

@@ -103,6 +103,8 @@ func (r *read) applyReplies(mayWait bool) {
 		}
 		if value, ok := found.seen.Value(t.Values.Shape(), now); ok {
 			found.checksum, found.stamp, found.entry = value.Checksum, value.Stamp, t.decodeStored(f, &value, found.seen.Size(), now)
+		} else {
+			found.stamp = found.seen.LatestStamp(now) // another version may know of a Clear
 		}
 		if mayWait {
 			now = t.clock.Now()

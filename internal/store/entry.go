@@ -138,6 +138,14 @@ func (e Entry) Value(shape uint64, now mono.Time) (Value, bool) {
 	return Value{}, false
 }
 
+// LatestStamp returns that of the value that was written last, or zero.
+func (e Entry) LatestStamp(now mono.Time) Stamp {
+	for v := range e.Values(now) {
+		return v.Stamp
+	}
+	return Stamp{}
+}
+
 // Values yields the entry's undamaged values, the latest written first.
 func (e Entry) Values(now mono.Time) iter.Seq[Value] {
 	return func(yield func(Value) bool) {

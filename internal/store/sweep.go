@@ -42,11 +42,8 @@ func (s *Store) deleteOlder(keys []string, epoch uint64) error {
 	now := s.Clock.Now()
 	for i, key := range keys {
 		entry := reads[i].Entry()
-		for latest := range entry.Values(now) {
-			if latest.Stamp.Epoch < epoch && entry.Holder(now) == "" {
-				deletes = append(deletes, finish(key, entry.raw[:headLease], "", "delete"))
-			}
-			break
+		if entry.Readable() && entry.LatestStamp(now).Epoch < epoch && entry.Holder(now) == "" {
+			deletes = append(deletes, finish(key, entry.raw[:headLease], "", "delete"))
 		}
 	}
 	return s.Do(deletes)

@@ -205,3 +205,48 @@ func TestContractAFailedLoadWhoseCallerHasLeftIsNotLoggedAsARefresh(t *testing.T
 		equal(w, "a refresh is logged", strings.Contains(log.String(), "refresh"), false)
 	})
 }
+
+func TestContractALoadThatAnUnconfirmedWriteHasOvertakenIsNotStored(t *testing.T) {
+	contract(t, onRedis, func(w *world) {
+		tap := w.tapped(0)
+		origin, a, b := w.pair(rowOptions{})
+		read, load := w.holdLoad(origin, a, byGet)
+		tap.reject(dropCommand, conn.ServerError("MISCONF errors writing to disk"))
+		w.fails(invalidate(w.Context(), a, origin.Write(hot)), levee.ErrUnconfirmed)
+		load <- nil
+		w.isEither(w.await(read), 1)
+		w.is(w.get(b, hot), 2)
+	})
+}
+
+func TestContractAReplyFromBeforeAnUnconfirmedWriteOfATagIsNotKept(t *testing.T) {
+	contract(t, onRedisLocal, func(w *world) {
+		tap := w.tapped(0)
+		origin, a, b := w.pair(rowOptions{Local: trustForAnHour, Tags: func(int64, row) []string { return []string{"all"} }})
+		w.is(w.get(a, missing), absent)
+		fleettest.AwaitStored(w, a, missing)
+		w.is(w.get(b, hot), 1)
+		fleettest.AwaitStored(w, b, hot)
+		reply := tap.holdReply(readCommand)
+		read := byGet.begin(w.Context(), a)
+		receive(w, "the reply", reply.reached)
+		tap.reject(journalCommand, conn.ServerError("MISCONF errors writing to disk"))
+		origin.Write(hot)
+		w.fails(a.InvalidateTags(w.Context(), "all"), levee.ErrUnconfirmed)
+		close(reply.release)
+		w.isEither(w.await(read), 1)
+		w.is(w.get(a, hot), 2)
+	})
+}
+
+func TestContractWhoReplacesAnOldValueIsAnsweredOnlyOnceThatIsGone(t *testing.T) {
+	contract(t, onRedisLocal, func(w *world) {
+		tap := w.tapped(0)
+		_, c, _ := w.expired(rowOptions{OnExpiry: levee.RefreshInline})
+		commit := tap.holdRequest(finishCommand)
+		read := byGet.begin(w.Context(), c)
+		receive(w, "the commit", commit.reached)
+		w.waitsFor(commit, func() error { return (<-read).err })
+		w.is(w.get(c, hot), 2)
+	})
+}

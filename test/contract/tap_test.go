@@ -27,12 +27,13 @@ const (
 	dropCommand    command = "drop"
 	clockCommand   command = "clock"
 	acquireCommand command = "acquire"
+	journalCommand command = "journal"
 )
 
 // scriptCommands has the scripts by their SHA-1.
 var scriptCommands = sync.OnceValue(func() map[string]command {
 	commands := map[string]command{}
-	for _, name := range []command{readCommand, acquireCommand, takeCommand, renewCommand, finishCommand, dropCommand, clockCommand} {
+	for _, name := range []command{readCommand, acquireCommand, takeCommand, renewCommand, finishCommand, dropCommand, clockCommand, journalCommand} {
 		sum := sha1.New()
 		for _, file := range []command{"common", name} {
 			source, err := os.ReadFile("../../internal/store/lua/" + string(file) + ".lua")

@@ -144,6 +144,23 @@ func TestABulkWriteNeedsNoMessage(t *testing.T) {
 	})
 }
 
+func TestAMessageShowsThatTheOneBeforeItWasLost(t *testing.T) {
+	origin, fleet := fleettest.NewOrigin(2), sites.Standalone(t).Fleet(t)
+	opts := tagged(origin)
+	opts.Local.MaxAge = time.Hour
+	client, tap := fleet.TappedClient()
+	reader, writer := fleettest.Cache(t, client, "row", opts), fleettest.Caches(fleet, 1, opts)[0]
+	get(t, reader, 0)
+	fleettest.AwaitStored(t, reader, 0)
+	tap.Deaf.Store(true)
+	row := origin.Write(0)
+	testenv.Check(t, writer.InvalidateTags(t.Context(), "even"))
+	fleettest.Eventually(t, "the message is lost", func() bool { return tap.HasLost("4:even") })
+	tap.Deaf.Store(false)
+	testenv.Check(t, writer.InvalidateTags(t.Context(), "odd"))
+	fleettest.ComesToServe(t, reader, row)
+}
+
 func TestALostOrRolledBackJournalRevivesNothingAndCostsOneReload(t *testing.T) {
 	for name, harm := range map[string]func(saved string) []string{
 		"lost":        func(string) []string { return []string{"DEL"} },

@@ -236,3 +236,20 @@ func TestAValueOfAnotherVersionIsAMiss(t *testing.T) {
 		}
 	}
 }
+
+func TestAVersionThatHasMissedAClearLearnsOfItFromTheOthersValue(t *testing.T) {
+	origin, fleet := fleettest.NewOrigin(1), sites.Standalone(t).Fleet(t)
+	client, tap := fleet.TappedClient()
+	old := fleettest.Caches(fleet, 1, options{Load: origin.Load, Local: noLocalTier})[0]
+	next := fleettest.Cache(t, client, "row", options{Load: origin.Load, Local: noLocalTier, Version: "next"})
+	get(t, next, 0)
+	tap.Deaf.Store(true)
+	testenv.Check(t, old.Clear(t.Context()))
+	for range 5 {
+		get(t, old, 0)
+		get(t, next, 0)
+	}
+	if n := origin.Loads(0); n != 3 {
+		t.Errorf("%d loads, want one before the Clear and one for each version after it", n)
+	}
+}
