@@ -12,6 +12,7 @@ import (
 	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/gate"
 	"github.com/leveecache/levee/internal/loader"
+	"github.com/leveecache/levee/internal/local"
 	"github.com/leveecache/levee/internal/logqueue"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
@@ -32,6 +33,7 @@ type Client struct {
 	gate   *gate.Gate
 	runner *loader.Runner
 	caches *writes.Registry
+	tiers  *local.Pool
 	faults *backend.Faults
 
 	cancel context.CancelCauseFunc // ends caches.Ctx, with ErrClosed
@@ -76,6 +78,9 @@ func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 		}
 		return nil, fmt.Errorf("levee: ClientOptions: %w", err)
 	}
+	if b.Conn == nil && opts.LocalMaxBytes == Off { // the local tier is the only one
+		opts.LocalMaxBytes = defaultLocalBytes
+	}
 	logs := logqueue.New(opts.Logger)
 	defer logs.Flush(closeGrace)
 	opts.Logger = logs.Logger()
@@ -95,12 +100,19 @@ func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	}
 	r.Ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.runner, c.close = loader.NewRunner(r.Ctx, c.store, r.Tasks), sync.OnceValue(c.shutDown)
+	c.tiers = local.NewPool(opts.LocalMaxBytes, c.store.Clock, r.Tasks)
 	c.gate = gate.New(gate.Config{
 		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.store.Clock, Tasks: r.Tasks,
 	})
 	r.Start()
 	return c, nil
 }
+
+// SetBypass turns the named caches off in this instance, or on again; with no names,
+// all of them. That includes their indexes, and caches that are made later. While
+// on is true, reads go straight to the loader. They keep to the load slots, but share
+// no result and store nothing, so GetCached finds nothing. Writes and Warm go on as usual.
+func (c *Client) SetBypass(on bool, caches ...string) { c.caches.SetBypass(on, caches) }
 
 // Close fails the reads that are waiting, cancels the loaders, gives up their
 // leases, waits for values that are on their way to Redis, and makes a last
@@ -112,6 +124,7 @@ func (c *Client) shutDown() error {
 	c.cancel(ErrClosed)
 	c.gate.Close()
 	c.runner.Review()
+	c.tiers.Close()
 	err := c.caches.Close()
 	c.caches.Tasks.Close(closeGrace)
 	c.store.Close()

@@ -1,7 +1,6 @@
 package levee
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,11 +10,11 @@ import (
 
 var (
 	// ErrNotFound says that the origin has no such row. A loader returns it, and
-	// so does a read.
+	// so does a read, unless [Options.NotFoundError] is set.
 	ErrNotFound = errs.ErrNotFound
 	// ErrInvalidKey says that a key was refused before any I/O, for its length,
 	// for a NaN in it, or by ValidateKey.
-	ErrInvalidKey = errors.New("levee: invalid key")
+	ErrInvalidKey = errs.ErrInvalidKey
 	// ErrNotCached says that GetCached found no value that it may serve.
 	ErrNotCached = errs.ErrNotCached
 	// ErrOverloaded says that a read was turned away to protect the origin, or

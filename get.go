@@ -2,7 +2,6 @@ package levee
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/leveecache/levee/internal/flight"
 	"github.com/leveecache/levee/internal/meter"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/typed"
 	"github.com/leveecache/levee/internal/writes"
 )
 
@@ -39,7 +39,7 @@ type Entry[V any] struct {
 	Stale bool
 }
 
-// Get returns the value of a key, which is the caller's own copy, or ErrNotFound
+// Get returns the value of a key, which is the caller's own copy, or NotFoundError
 // if the origin has no such row. A loader's error comes back wrapped. If ctx
 // ends, Get returns at once, and a load that has begun goes on for the others.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
@@ -50,7 +50,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	case c.shared:
 		return *cached.ValueOf[V](e), nil
 	}
-	return c.values.codec.Clone(*cached.ValueOf[V](e)), nil
+	return c.values.Codec.Clone(*cached.ValueOf[V](e)), nil
 }
 
 // GetCached is Get for preloaded data. It never waits for the origin: where Get
@@ -66,7 +66,8 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 	e, hit := c.localHit(ctx, key)
 	a := c.read(ctx, key, e, hit, 0)
 	if a.Entry == nil {
-		return Entry[V]{}, a.Err
+		_, err := c.valueOf(a)
+		return Entry[V]{}, err
 	}
 	age := max(0, c.clock.Now().Sub(a.Entry.LoadedAt))
 	value, err := c.valueOf(a)
@@ -79,9 +80,12 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	values := make(map[K]V, len(keys))
 	var failed map[K]error
 	collect := func(key K, a flight.Answer) {
+		if a.Absent() {
+			return
+		}
 		if value, err := c.valueOf(a); err == nil {
 			values[key] = value
-		} else if !errors.Is(err, ErrNotFound) {
+		} else {
 			if failed == nil {
 				failed = map[K]error{}
 			}
@@ -129,7 +133,8 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *cached.Entry, hit
 		return nil, false
 	}
 	now := c.clock.Now()
-	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != c.tags.Version() || c.client.runner.RunOf(ctx) != nil {
+	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != c.tags.Version() || c.client.runner.RunOf(ctx) != nil ||
+		c.diversions.MayCover(e) && c.table.Cover(ctx, e.Key.ID, e.Tags) == writes.Covered {
 		return e, false
 	}
 	c.count(&c.meters.LocalHits, key, now)
@@ -156,8 +161,8 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, 
 		return flight.Answer{Entry: e, Source: flight.FromLocal}, r
 	}
 	r = flight.Request{Want: want, Loader: c.client.runner.RunOf(ctx), ArrivedAt: c.clock.Now()}
-	var scratch keyScratch
-	id, err := c.identify(scratch[:0], key)
+	var scratch typed.Scratch
+	id, err := c.writer.keys.Identify(scratch[:0], key)
 	if e == nil && err == nil && c.byID != nil {
 		e = c.byID.Use(string(id))
 	}
@@ -169,10 +174,10 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, 
 	case err != nil:
 		a.Err = err
 		c.count(&c.meters.LocalMisses, key, r.ArrivedAt)
-		countAnswer(c.meters, &a)
+		c.table.Count(&a)
 	default:
 		c.count(&c.meters.LocalMisses, key, r.ArrivedAt)
-		r.Key = c.newKey(key, id)
+		r.Key = c.writer.keys.Copy(key, id)
 	}
 	return a, r
 }
@@ -185,7 +190,7 @@ func (c *Cache[K, V]) count(counter *meter.Counter, key K, now mono.Time) {
 }
 
 func (c *Cache[K, V]) sampleKey(key K, now mono.Time) {
-	var scratch keyScratch
+	var scratch typed.Scratch
 	if text, err := c.writer.keys.Append(scratch[:0], key); err == nil {
 		c.meters.Hot.Sample(text, now)
 	}
@@ -194,15 +199,15 @@ func (c *Cache[K, V]) sampleKey(key K, now mono.Time) {
 // valueOf gives a caller its own copy of an answer's value.
 func (c *Cache[K, V]) valueOf(a flight.Answer) (value V, err error) {
 	switch {
+	case a.Absent():
+		return value, c.opts.NotFoundError
 	case a.Entry == nil:
 		return value, a.Err
-	case a.Entry.Absent:
-		return value, ErrNotFound
 	}
 	if value = *cached.ValueOf[V](a.Entry); a.Sole {
 		c.values.Recycle(a.Entry)
 	} else if !c.shared {
-		value = c.values.codec.Clone(value)
+		value = c.values.Codec.Clone(value)
 	}
 	return value, nil
 }

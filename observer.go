@@ -3,11 +3,9 @@ package levee
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/leveecache/levee/internal/flight"
-	"github.com/leveecache/levee/internal/meter"
 )
 
 // An Observer is told of loads, and of reads that leave the process. Local hits
@@ -61,34 +59,10 @@ func (c *Client) fetch(ctx context.Context, t *flight.Table, caller *flight.Call
 	t.Loader.Meters.WaitTimes.Observe(info.Duration)
 	for i := range caller.Len() {
 		_, a := caller.At(i)
-		countAnswer(t.Loader.Meters, a)
+		t.Count(a)
 		info.Source, info.Stale, info.Err = max(info.Source, Source(a.Source)), info.Stale || a.Stale, cmp.Or(a.Err, info.Err)
 	}
 	if c.opts.Observer != nil {
 		c.opts.Observer.ReadFinished(ctx, info)
-	}
-}
-
-// countAnswer counts a read that the local tier could not answer at once.
-func countAnswer(m *meter.Cache, a *flight.Answer) {
-	if a.Stale {
-		m.StaleAnswers.Add(1)
-	}
-	switch {
-	case a.Source == flight.FromRedis:
-		m.RedisHits.Add(1)
-	case a.Source == flight.FromOrigin:
-		m.Misses.Add(1)
-	case a.Source == flight.FromLocal:
-		m.LateLocalHits.Add(1)
-	case a.Err == ErrNotCached: //nolint:errorlint // a loader's failure may wrap it
-		m.NotCached.Add(1)
-	default:
-		m.Errors.Add(1)
-		if errors.Is(a.Err, ErrOverloaded) {
-			m.Shed.Add(1)
-		} else if errors.Is(a.Err, ErrInvalidKey) {
-			m.InvalidKeys.Add(1)
-		}
 	}
 }

@@ -36,6 +36,9 @@ type ClientOptions struct {
 	// RedisTimeout is the longest that Redis may answer nothing before the
 	// instance goes on without it. The default is 250 ms.
 	RedisTimeout time.Duration
+	// LocalMaxBytes is the memory for the values of all caches that set no Local.MaxBytes.
+	// It goes to those that are read. The default is 256 MiB; Off is as Local.MaxBytes's.
+	LocalMaxBytes int64
 	// TLS replaces the configuration that a rediss:// URL implies.
 	TLS *tls.Config
 	// Credentials is asked at each new connection, in place of the URL's.
@@ -51,8 +54,8 @@ type ClientOptions struct {
 // value is safe.
 type Options[K comparable, V any] struct {
 	// Load reads one row. It reports a missing one by ErrNotFound, by
-	// sql.ErrNoRows, or with a nil pointer. One load answers many callers, so it
-	// sees nothing of their contexts: all that it needs must be in the key.
+	// sql.ErrNoRows, or with a nil pointer. One load answers many callers, so all
+	// that decides its result must be in the key.
 	Load func(context.Context, K) (V, error)
 	// LoadMany reads many rows, and leaves out those that do not exist. Any
 	// error is a failure. Concurrent misses merge into one call. If both loaders
@@ -60,6 +63,14 @@ type Options[K comparable, V any] struct {
 	LoadMany func(context.Context, []K) (map[K]V, error)
 	// IsNotFound recognises more errors of Load that mean there is no row.
 	IsNotFound func(error) bool
+	// NotFoundError is exactly what a read returns for an absent row, such as
+	// sql.ErrNoRows. From Load it means that there is no row. The default is ErrNotFound.
+	NotFoundError error
+	// LoadContext gives the loader the values of its result, such as a trace id, and never
+	// a deadline or cancellation. It runs on the goroutine of a caller who may start a
+	// load, before that call returns. A merged batch has its first caller's. The result
+	// outlives the call, and must not hold a transaction. By default a loader gets no values.
+	LoadContext func(caller context.Context) context.Context
 	// MaxBatch is the most keys in one LoadMany call. The default is 100.
 	MaxBatch int
 	// MaxLoads caps this cache's share of the client's MaxLoads, which leaves
@@ -135,23 +146,10 @@ type Options[K comparable, V any] struct {
 	MaxValueBytes int
 }
 
-// An ExpiryMode says what callers get while an expired value is reloaded. In
-// every mode the fleet loads it once.
-type ExpiryMode uint8
-
-const (
-	// Wait has one caller load and the others wait. Nobody gets an old value.
-	Wait ExpiryMode = iota
-	// RefreshInline has one caller load, and gives the others the old value.
-	RefreshInline
-	// RefreshInBackground gives every caller the old value.
-	RefreshInBackground
-)
-
 // LocalOptions configure the local tier.
 type LocalOptions struct {
-	// MaxBytes is the memory for this cache's values. The default is 32 MiB. Off
-	// sends every read to Redis; without Redis the local tier stays on.
+	// MaxBytes is the memory for this cache's values. By default it shares the
+	// client's LocalMaxBytes. Off sends every read to Redis; without Redis the local tier stays on.
 	MaxBytes int64
 	// MaxAge is the longest that an instance trusts what it holds without word
 	// from Redis, and so bounds staleness when messages are lost. The default

@@ -66,7 +66,7 @@ type Stats struct {
 	// WaitTimes are those of calls that left the process, and LoadTimes those of
 	// the loader. A local hit takes less than timing it would.
 	WaitTimes, LoadTimes Histogram
-	// HotKeys are the most read keys of the last five to ten seconds, from a sample.
+	// HotKeys are the most read keys of the last few seconds, from a sample.
 	HotKeys []HotKey
 	// BigKeys are the largest stored values seen. The list restarts every ten minutes.
 	BigKeys []BigKey

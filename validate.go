@@ -14,7 +14,7 @@ import (
 // shapes of it.
 const maxRedisString = 250 << 20
 
-const defaultLocalBytes = 32 << 20
+const defaultLocalBytes = 256 << 20
 
 // resolve fills in the defaults.
 func (o *ClientOptions) resolve() error {
@@ -23,23 +23,24 @@ func (o *ClientOptions) resolve() error {
 	c.Require(!strings.ContainsAny(o.Prefix, `{}*?[]\#`), `Prefix %q has one of {}*?[]\#, which are special in keys`, o.Prefix)
 	option.Number(&c, "MaxLoads", &o.MaxLoads, 32, math.MaxInt)
 	option.Number(&c, "LoadsPerSecond", &o.LoadsPerSecond, 0, 0)
+	option.Number(&c, "LocalMaxBytes", &o.LocalMaxBytes, defaultLocalBytes, Off)
 	option.Duration(&c, "QueueTimeout", &o.QueueTimeout, 2*time.Second, Forever)
 	option.Duration(&c, "RedisTimeout", &o.RedisTimeout, 250*time.Millisecond, Forever)
 	return c.Err()
 }
 
-// resolve fills in the defaults, given the client's resolved MaxLoads and whether it
-// has a Redis.
-func (o *Options[K, V]) resolve(clientLoads int, hasRedis bool) error {
+// resolve fills in the defaults, given the client's resolved options and whether it
+// has a Redis. Local.MaxBytes is then Off, zero for a share, or a size.
+func (o *Options[K, V]) resolve(client *ClientOptions, hasRedis bool) error {
 	var c option.Checker
-	o.resolveLoading(&c, clientLoads)
+	o.resolveLoading(&c, client.MaxLoads)
 	o.resolveExpiry(&c)
 	o.Bloom.resolve(&c)
 
-	option.Number(&c, "Local.MaxBytes", &o.Local.MaxBytes, defaultLocalBytes, 0)
+	option.Number(&c, "Local.MaxBytes", &o.Local.MaxBytes, min(client.LocalMaxBytes, 0), Off)
 	option.Duration(&c, "Local.MaxAge", &o.Local.MaxAge, 10*time.Second, Forever)
 	if !hasRedis { // the local tier is the only one, and misses no message
-		o.Local.MaxAge, o.Local.MaxBytes = Forever, cmp.Or(o.Local.MaxBytes, defaultLocalBytes)
+		o.Local.MaxAge, o.Local.MaxBytes = Forever, max(o.Local.MaxBytes, 0)
 	}
 	option.Duration(&c, "ReplicaLag", &o.ReplicaLag, 0, 0)
 	option.Number(&c, "MaxValueBytes", &o.MaxValueBytes, 8<<20, maxRedisString)
@@ -53,6 +54,7 @@ func (o *Options[K, V]) resolveLoading(c *option.Checker, clientLoads int) {
 	c.Require(o.IsNotFound == nil || o.Load != nil, "IsNotFound needs Load; LoadMany leaves absent keys out")
 	c.Require(o.MaxBatch == 0 || o.LoadMany != nil, "MaxBatch needs LoadMany")
 	c.Require(o.MaxLoads <= clientLoads, "MaxLoads is %d, more than the client's MaxLoads of %d", o.MaxLoads, clientLoads)
+	o.NotFoundError = cmp.Or(o.NotFoundError, ErrNotFound)
 	option.Number(c, "MaxBatch", &o.MaxBatch, 100, math.MaxInt)
 	if o.LoadMany == nil {
 		o.MaxBatch = 1

@@ -6,7 +6,6 @@ import (
 	"iter"
 	"math"
 
-	"github.com/leveecache/levee/internal/bloom"
 	"github.com/leveecache/levee/internal/option"
 	"github.com/leveecache/levee/internal/warm"
 )
@@ -84,7 +83,7 @@ func (c *Cache[K, V]) warmKeys(keys iter.Seq2[K, error]) iter.Seq2[warm.Key, err
 		for key, err := range keys {
 			var k warm.Key
 			if err == nil {
-				k.Key, k.Err = c.keyOf(key)
+				k.Key, k.Err = c.writer.keys.KeyOf(key)
 			}
 			if !yield(k, err) {
 				return
@@ -106,21 +105,4 @@ func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
 		return fmt.Errorf("levee: cache %q: rebuilding the Bloom filter: %w", c.table.Name, err)
 	}
 	return nil
-}
-
-// scanKeys yields the hash of each key in the origin, for the Bloom filter.
-func (c *Cache[K, V]) scanKeys(ctx context.Context) iter.Seq2[uint64, error] {
-	return func(yield func(uint64, error) bool) {
-		var text []byte
-		for key, err := range c.opts.Bloom.Keys(ctx) {
-			if err != nil {
-				yield(0, err)
-				return
-			}
-			// A key that has no text cannot be asked for either.
-			if text, err = c.writer.keys.Append(text[:0], key); err == nil && !yield(bloom.Hash(text), nil) {
-				return
-			}
-		}
-	}
 }

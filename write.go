@@ -1,18 +1,29 @@
 package levee
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/leveecache/levee/internal/keyenc"
+	"github.com/leveecache/levee/internal/typed"
 	"github.com/leveecache/levee/internal/writes"
 )
 
-// Invalidate says that rows were inserted, updated or deleted. Call it after
-// the transaction has committed. The old values are never served again, and no
-// load that has already begun can bring them back.
+// Defer returns a context that holds the writes made with it, to any of the
+// client's caches, until flush sends them together. Call flush when the
+// transaction has ended. It is harmless after a rollback, so defer it.
+//
+// A held Set becomes an Invalidate. A read with the context of anything that a held
+// write covers goes to the loader, and is not cached. A Defer inside another joins
+// it, and a write after the flush goes out at once. Both results are safe for
+// concurrent use, and a second flush only returns the error of the first.
+func (c *Client) Defer(ctx context.Context) (_ context.Context, flush func() error) {
+	return c.caches.Defer(ctx)
+}
+
+// Invalidate says that rows were inserted, updated or deleted. Call it with the
+// context of [Client.Defer], or after the transaction has committed. The old values
+// are never served again, and no load that has already begun can bring them back.
 //
 // Like every write, it goes ahead even if ctx has ended, and returns
 // ErrUnconfirmed if Redis could not be told yet.
@@ -32,7 +43,8 @@ func (c *Cache[K, V]) InvalidateTags(ctx context.Context, tags ...string) error 
 	return c.writer.InvalidateTags(ctx, tags...)
 }
 
-// Clear invalidates the whole cache, in a time that does not depend on its size.
+// Clear invalidates the whole cache and its indexes, in a time that does not
+// depend on their size.
 func (c *Cache[K, V]) Clear(ctx context.Context) error { return c.writer.Clear(ctx) }
 
 // Set is Invalidate, and then stores the row's new value so that nobody has to
@@ -42,12 +54,12 @@ func (c *Cache[K, V]) Clear(ctx context.Context) error { return c.writer.Clear(c
 // Two Sets of one key that race can land in either order. Where writers race,
 // use Invalidate.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
-	k, err := c.keyOf(key)
-	if err != nil {
+	k, err := c.writer.keys.KeyOf(key)
+	if err != nil || c.table.Hold(ctx, writes.Invalidate, k.ID) {
 		return err
 	}
 	e := c.values.NewEntry(k)
-	c.values.give(e, value)
+	c.values.Give(e, value)
 	return c.table.Set(e)
 }
 
@@ -56,7 +68,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 // methods are those of [Cache].
 type Invalidator[K comparable] struct {
 	cache *writes.Namespace
-	keys  *keyenc.Encoder[K]
+	keys  typed.Keys[K]
 }
 
 // NewInvalidator returns an Invalidator for the cache of that name. If the
@@ -64,8 +76,8 @@ type Invalidator[K comparable] struct {
 func NewInvalidator[K comparable](c *Client, name string) (*Invalidator[K], error) {
 	w := &Invalidator[K]{}
 	err := c.setUp(name, func(n *writes.Namespace) (err error) {
-		w.cache = n
-		w.keys, err = keyenc.New[K](nil)
+		w.cache, w.keys.Prefix = n, n.Names.Entries
+		w.keys.Encoder, err = keyenc.New[K](nil)
 		return err
 	})
 	if err != nil {
@@ -75,46 +87,21 @@ func NewInvalidator[K comparable](c *Client, name string) (*Invalidator[K], erro
 }
 
 // Invalidate is [Cache.Invalidate].
-func (w *Invalidator[K]) Invalidate(_ context.Context, keys ...K) error {
-	ids, invalid := w.idsOf(keys)
-	return errors.Join(invalid, w.cache.Invalidate(ids))
+func (w *Invalidator[K]) Invalidate(ctx context.Context, keys ...K) error {
+	ids, invalid := w.keys.IDs(keys...)
+	return errors.Join(invalid, w.cache.Write(ctx, writes.Invalidate, ids...))
 }
 
 // MarkStale is [Cache.MarkStale].
-func (w *Invalidator[K]) MarkStale(_ context.Context, keys ...K) error {
-	ids, invalid := w.idsOf(keys)
-	return errors.Join(invalid, w.cache.MarkStale(ids))
+func (w *Invalidator[K]) MarkStale(ctx context.Context, keys ...K) error {
+	ids, invalid := w.keys.IDs(keys...)
+	return errors.Join(invalid, w.cache.Write(ctx, writes.MarkStale, ids...))
 }
 
 // InvalidateTags is [Cache.InvalidateTags].
-func (w *Invalidator[K]) InvalidateTags(_ context.Context, tags ...string) error {
-	return w.cache.InvalidateTags(tags)
+func (w *Invalidator[K]) InvalidateTags(ctx context.Context, tags ...string) error {
+	return w.cache.Write(ctx, writes.InvalidateTags, tags...)
 }
 
 // Clear is [Cache.Clear].
-func (w *Invalidator[K]) Clear(context.Context) error { return w.cache.Clear() }
-
-// idsOf returns the Redis keys of the valid keys, and what is wrong with the first
-// that is not.
-func (w *Invalidator[K]) idsOf(keys []K) (ids []string, invalid error) {
-	ids = make([]string, 0, len(keys))
-	for _, key := range keys {
-		var scratch keyScratch
-		id, err := w.appendID(scratch[:0], key)
-		if invalid = cmp.Or(invalid, err); err == nil {
-			ids = append(ids, string(id))
-		}
-	}
-	return ids, invalid
-}
-
-// keyScratch is stack space in which most Redis keys can be built.
-type keyScratch [128]byte
-
-func (w *Invalidator[K]) appendID(dst []byte, key K) ([]byte, error) {
-	id, err := w.keys.Append(append(dst, w.cache.Names.Entries...), key)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidKey, err)
-	}
-	return id, nil
-}
+func (w *Invalidator[K]) Clear(ctx context.Context) error { return w.cache.Write(ctx, writes.Clear) }

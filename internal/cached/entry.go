@@ -38,8 +38,13 @@ func KeyOf[K comparable](k *Key) K { return (*typedKey[K])(unsafe.Pointer(k)).va
 type Entry struct {
 	Key  *Key
 	Tags []string
+	// Row is the row that an index's loader has found. It is for those who waited for
+	// that load, and never enters the local tier.
+	Row *Entry
 	// Weight is the bytes that the entry keeps alive.
 	Weight uint32
+	// Bucket is a hash of the key, by which a hit tells that no write of it is held.
+	Bucket uint8
 	// RefreshAt is when a hit may next start a flight.
 	RefreshAt atomic.Int64
 	Life
@@ -83,7 +88,8 @@ func (es *Entries[V]) NewEntry(key *Key) *Entry {
 	return &e.Entry
 }
 
-// CopyEntry returns a new Entry that shares e's value. Its atomic fields are zero.
+// CopyEntry returns a new Entry that shares e's value. It has no Row, and its atomic
+// fields are zero.
 func (es *Entries[V]) CopyEntry(e *Entry) *Entry {
 	c := es.NewEntry(e.Key)
 	c.Tags, c.Weight, c.Life, *ValueOf[V](c) = e.Tags, e.Weight, e.Life, *ValueOf[V](e)

@@ -9,7 +9,11 @@ import (
 )
 
 // Fields names the fields to treat as if tagged levee:"keep" and levee:"-".
-type Fields struct{ Keep, Omit []string }
+type Fields struct {
+	Keep, Omit []string
+	// KeepAll keeps every field that is not omitted.
+	KeepAll bool
+}
 
 // selectorsOf returns "Token", "User.Token" and "auth.User.Token". The last is
 // for telling types of one name apart.
@@ -36,7 +40,7 @@ func (c *choice) decide(f *field) (kept, omitted bool) {
 	if f.selectors != nil {
 		c.seen = append(c.seen, f.selectors)
 	}
-	return kept || f.tag.Get("levee") == "keep", omitted
+	return kept || c.KeepAll && !omitted || f.tag.Get("levee") == "keep", omitted
 }
 
 // check reports the names that contradict each other or match no field.

@@ -42,7 +42,7 @@ func pasted[V any](t *testing.T, custom Custom[V], given Fields) (*Codec[V], Fie
 func wantFields(t *testing.T, got Fields, keep, omit string) {
 	t.Helper()
 	if strings.Join(got.Keep, " ") != keep || strings.Join(got.Omit, " ") != omit {
-		t.Errorf("got %q, want Keep %q and Omit %q", got, keep, omit)
+		t.Errorf("got %+v, want Keep %+v and Omit %+v", got, keep, omit)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 // See package levee.
 var (
 	ErrNotFound    = errors.New("levee: not found")
+	ErrInvalidKey  = errors.New("levee: invalid key")
 	ErrNotCached   = errors.New("levee: not cached")
 	ErrOverloaded  = errors.New("levee: overloaded")
 	ErrUnconfirmed = errors.New("levee: write not confirmed by Redis")

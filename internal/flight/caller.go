@@ -7,8 +7,10 @@ import (
 	"sync/atomic"
 
 	"github.com/leveecache/levee/internal/cached"
+	"github.com/leveecache/levee/internal/errs"
 	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // Want is how a read differs from a plain Get.
@@ -16,10 +18,12 @@ type Want uint8
 
 // The bits of a Want.
 const (
-	CachedOnly Want = 1 << iota // never wait for a load
-	FreshOnly                   // never take a stale value, nor give up early
-	Warming                     // load only when no caller needs the slot
-	SpotCheck                   // the Bloom filter says that there is no such row
+	CachedOnly     Want = 1 << iota // never wait for a load
+	FreshOnly                       // never take a stale value, nor give up early
+	Warming                         // load only when no caller needs the slot
+	SpotCheck                       // the Bloom filter says that there is no such row
+	Direct                          // go straight to the loader: see direct.go
+	directIfTagged                  // Direct, if the value has a tag that a deferred write covers
 
 	// Only a load's wants have these: a waiter that is not CachedOnly, and one that
 	// is not Warming.
@@ -51,16 +55,25 @@ type Request struct {
 
 // An Answer is an entry or an error.
 type Answer struct {
-	Entry  *cached.Entry
+	Entry *cached.Entry
+	// Row is the Entry's, if its load began after the caller arrived.
+	Row    *cached.Entry
 	Err    error
 	Source Source
 	Stale  bool
 	Sole   bool // nobody else has the entry, so its value needs no copy
 }
 
+// Absent reports whether the answer is that there is no such row.
+func (a *Answer) Absent() bool {
+	return a.Entry != nil && a.Entry.Absent || a.Err == errs.ErrNotFound //nolint:errorlint // the Bloom filter's comes unwrapped
+}
+
 // A Caller is one call, with a waiter for each key that it has to wait for.
 type Caller struct {
 	ctx     context.Context // for the Observer
+	values  context.Context // for the loads that it starts
+	wants   Want            // of all its requests
 	waiters []waiter
 	pending atomic.Int32
 	done    chan struct{}
@@ -73,6 +86,7 @@ func (t *Table) Add(c *Caller, r Request) *Caller {
 	}
 	c.waiters = slices.Grow(c.waiters, 1)[:len(c.waiters)+1]
 	c.waiters[len(c.waiters)-1].Request = r
+	c.wants |= r.Want
 	return c
 }
 
@@ -90,12 +104,40 @@ func (t *Table) Release(c *Caller) {
 		}
 	}
 	clear(c.waiters)
-	c.ctx, c.waiters = nil, c.waiters[:0]
+	c.ctx, c.values, c.wants, c.waiters = nil, nil, 0, c.waiters[:0]
 	t.callers.Put(c)
 }
 
-// Fetch puts a Caller's requests on flights, and returns when each has its answer.
+// Fetch returns when each of a Caller's requests has its answer.
 func (t *Table) Fetch(ctx context.Context, c *Caller) {
+	if c.values = t.loadValues(ctx); c.wants&(Direct|directIfTagged) == 0 {
+		t.fetch(ctx, c)
+	} else {
+		t.fetchDiverted(ctx, c)
+	}
+	if run := c.waiters[0].Loader; run != nil {
+		for i := range c.waiters {
+			if c.waiters[i].Absent() {
+				run.NoteAbsence(t.Name, t.NotFound)
+			}
+		}
+	}
+}
+
+// loadValues returns the values for the context of a load that a caller may start, or
+// nil. The load is shared, so it must not see the writes that its caller has deferred.
+func (t *Table) loadValues(caller context.Context) context.Context {
+	if t.LoadContext == nil {
+		return nil
+	}
+	if values := t.LoadContext(caller); values != nil {
+		return writes.WithoutDeferrals(values)
+	}
+	return nil
+}
+
+// fetch puts a Caller's requests on flights, and waits for their answers.
+func (t *Table) fetch(ctx context.Context, c *Caller) {
 	waiters := c.waiters
 	if ctx.Err() != nil || t.Closed() {
 		for i := range waiters {
@@ -166,7 +208,7 @@ func (f *flight) takes(w *waiter) bool {
 func (t *Table) joinRead(s *shard, w *waiter, fx *effects) {
 	f := s.reads[w.Key.ID]
 	if f == nil {
-		f = t.startRead(s, w.Key, fx)
+		f = t.startRead(s, w.Key, w.caller.values, fx)
 		if w.Want&(CachedOnly|Warming) == 0 && s.loads[w.Key.ID] == nil {
 			fx.reads.mayLeaseLast()
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/leveecache/levee/internal/errs"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // refreshRetry is how often hits on a value that is due start a flight.
@@ -21,23 +22,37 @@ const refreshRetry = 20 * time.Millisecond
 // A nested read trusts nothing that could be a little old, because its loader's
 // result is kept for a whole TTL.
 func (t *Table) Screen(ctx context.Context, r *Request, e *cached.Entry, id []byte) (a Answer) {
-	if r.Loader != nil {
+	if t.Diversions.Any() {
+		r.Want |= t.cover(ctx, id, e)
+	}
+	switch {
+	case r.Want&Direct != 0:
+		return a
+	case r.Loader != nil:
 		r.Want |= FreshOnly
-	} else if e != nil {
-		a = t.serveLocal(e, r.ArrivedAt, r.Want)
+	case e != nil:
+		a = t.serveLocal(ctx, e, r.ArrivedAt, r.Want)
 	}
 	if a.Entry != nil || id == nil || r.Loader != nil && t.Fleet.Shared() || !t.BloomRejects(ctx, id, r.ArrivedAt) {
 		return a
 	}
-	if r.Want&CachedOnly != 0 || !t.Bloom.AllowsCheck(r.ArrivedAt) {
-		return Answer{Err: errs.ErrNotFound}
+	return t.reject(r)
+}
+
+// reject answers a request that the Bloom filter rejects, unless it is to be checked.
+func (t *Table) reject(r *Request) Answer {
+	if r.Want&CachedOnly == 0 && t.Bloom.AllowsCheck(r.ArrivedAt) {
+		r.Want |= SpotCheck
+		return Answer{}
 	}
-	r.Want |= SpotCheck
-	return a
+	if r.Loader != nil {
+		r.Loader.NoteAbsence(t.Name, t.NotFound)
+	}
+	return Answer{Err: errs.ErrNotFound}
 }
 
 // serveLocal also sees to the entry's refresh.
-func (t *Table) serveLocal(e *cached.Entry, now mono.Time, want Want) (a Answer) {
+func (t *Table) serveLocal(ctx context.Context, e *cached.Entry, now mono.Time, want Want) (a Answer) {
 	state := t.Policy.State(&e.Life, now)
 	if e.Retired() || !t.holds(e) || state > cached.Stale {
 		return a
@@ -46,8 +61,11 @@ func (t *Table) serveLocal(e *cached.Entry, now mono.Time, want Want) (a Answer)
 		if state == cached.Stale && t.Inline && want&CachedOnly == 0 {
 			return a
 		}
-		s := t.shardOf(e.Key.ID)
-		t.locked(s, func(fx *effects) { t.startRefresh(s, e.Key, fx) })
+		s, values := t.shardOf(e.Key.ID), t.loadValues(ctx)
+		t.locked(s, func(fx *effects) {
+			fx.refreshValues = values
+			t.startRefresh(s, e.Key, fx)
+		})
 	}
 	if state == cached.Stale {
 		t.meters.StaleAnswers.Add(1)
@@ -98,6 +116,11 @@ func (t *Table) keep(e *cached.Entry, validAt, now mono.Time) {
 	if t.Local == nil {
 		return
 	}
+	if loaded := e; e.Row != nil {
+		e = t.Values.CopyEntry(loaded)
+		e.Checked.Store(loaded.Checked.Load())
+	}
+	e.Bucket = writes.BucketOf(e.Key.ID)
 	// With jitter, an outage does not end the trust in every entry at once.
 	e.TrustedFrom, e.TrustedUntil = validAt, validAt.Add(cached.Jitter(t.MaxAge, t.Jitter))
 	e.HitUntil.Store(max(0, int64(t.Policy.DueAt(&e.Life))))
@@ -118,6 +141,11 @@ func (t *Table) findLocal(id string) *cached.Entry {
 		return e
 	}
 	return nil
+}
+
+// Dead reports whether an entry of the local tier will never be served again.
+func (t *Table) Dead(e *cached.Entry, now mono.Time) bool {
+	return t.Policy.State(&e.Life, now) == cached.Dead || !t.holds(e)
 }
 
 // holds reports whether no InvalidateTags or Clear has reached an entry.

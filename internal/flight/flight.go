@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"context"
 	"time"
 
 	"github.com/leveecache/levee/internal/cached"
@@ -29,6 +30,7 @@ type flight struct {
 	table   *Table
 	shard   *shard
 	key     *cached.Key
+	values  context.Context // for its loader, from the caller who started it
 	waiters list.List[*waiter]
 	state   state
 	// refresh says that it goes on even if nobody waits.
@@ -55,6 +57,8 @@ type load struct {
 	timer *time.Timer // ends awaitingLease and backingOff
 	// committed, if somebody has made it, is closed when the flight is done.
 	committed chan struct{}
+	// direct is set if the flight only stands for a direct load in the queue.
+	direct *directLoad
 
 	lastRead
 	leaseWaits
@@ -71,6 +75,9 @@ type effects struct {
 	tickets []*gate.Ticket[*flight]
 	leased  []*flight // those of the tickets that have their leases
 	sends   []store.Op
+	// refreshValues are for the loader of a refresh that starts now: those of the caller
+	// who found the value due, or of the load that has to be repeated.
+	refreshValues context.Context
 }
 
 func (t *Table) apply(fx *effects) {
@@ -94,9 +101,9 @@ func (t *Table) locked(s *shard, step func(*effects)) {
 	t.apply(&fx)
 }
 
-func (t *Table) newFlight(s *shard, key *cached.Key) *flight {
+func (t *Table) newFlight(s *shard, key *cached.Key, values context.Context) *flight {
 	f := t.flights.Get()
-	f.table, f.shard, f.key = t, s, key
+	f.table, f.shard, f.key, f.values = t, s, key, values
 	return f
 }
 
@@ -132,8 +139,10 @@ func (f *flight) leave(next state, fx *effects) {
 		l.timer.Stop()
 	case f.state == queued && next == done:
 		f.table.queue.Cancel(&l.ticket)
-	case f.state == committing && l.committed != nil:
-		close(l.committed)
+	case f.state == committing:
+		if fx.refreshValues = f.values; l.committed != nil {
+			close(l.committed)
+		}
 	}
 	if f.state < loading && (next < queued || next == done) { // it is not on the way to the loader
 		f.load.releaseLease(fx)
@@ -148,8 +157,8 @@ func (l *load) releaseLease(fx *effects) {
 }
 
 // startRead starts the flight that reads a key.
-func (t *Table) startRead(s *shard, key *cached.Key, fx *effects) *flight {
-	f := t.newFlight(s, key)
+func (t *Table) startRead(s *shard, key *cached.Key, values context.Context, fx *effects) *flight {
+	f := t.newFlight(s, key, values)
 	s.reads[key.ID] = f
 	f.enter(reading, fx)
 	return f
@@ -158,7 +167,7 @@ func (t *Table) startRead(s *shard, key *cached.Key, fx *effects) *flight {
 // startRefresh starts a flight that nobody waits for, unless one is under way.
 func (t *Table) startRefresh(s *shard, key *cached.Key, fx *effects) {
 	if s.reads[key.ID] == nil && s.loads[key.ID] == nil {
-		t.startRead(s, key, fx).refresh = true
+		t.startRead(s, key, fx.refreshValues, fx).refresh = true
 	}
 }
 

@@ -32,6 +32,10 @@ type batch struct {
 // load takes flights that have a slot to the origin. Unless a lease came with a
 // read, it comes after the slot, so that a saturated instance holds none.
 func (t *Table) load(flights []*flight, slot *gate.Slot) {
+	if d := flights[0].load.direct; d != nil { // it is always alone
+		d.load(slot)
+		return
+	}
 	var fx effects
 	flights = slices.DeleteFunc(flights, func(f *flight) bool { return !f.leaveQueue(&fx) })
 	t.apply(&fx)
@@ -124,6 +128,9 @@ func (b *batch) begin(f *flight) bool {
 	l, run := f.load, &b.run
 	l.began, l.tags = run.Began, b.table.Tags.View()
 	run.Keys, run.IDs = append(run.Keys, f.key), append(run.IDs, f.key.ID)
+	if run.Values == nil {
+		run.Values = f.values
+	}
 	if l.lease.Held() {
 		run.Leases = append(run.Leases, l.lease)
 	}

@@ -38,7 +38,7 @@ func (t *Table) watchForCycle(w *waiter) {
 // loadApart gives a waiter a load of its key alone, which nobody else can join
 // and nothing keeps. It needs the shard's lock.
 func (t *Table) loadApart(s *shard, w *waiter, fx *effects) {
-	f := t.newFlight(s, w.Key)
+	f := t.newFlight(s, w.Key, w.caller.values)
 	f.startLoad()
 	f.joinLoad(w)
 	f.load.probe, f.load.ticket.MaxBatch = true, 1

@@ -60,6 +60,10 @@ func (t *Table) shed(flights []*flight, cause error) {
 	var fx effects
 	now, timedOut := t.clock.Now(), errors.Is(cause, gate.ErrQueueTimeout)
 	for _, f := range flights {
+		if d := f.load.direct; d != nil {
+			d.shed(cause)
+			continue
+		}
 		f.shard.Lock()
 		if t.Closed() {
 			f.abort(&fx)

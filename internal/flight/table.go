@@ -8,7 +8,9 @@
 package flight
 
 import (
+	"context"
 	"hash/maphash"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,10 +57,14 @@ type Config struct {
 	Gate   *gate.Gate
 	// Overload sheds every load while it is set.
 	Overload *atomic.Bool
+	// LoadContext, which may be nil, and NotFound are those of levee.Options.
+	LoadContext func(context.Context) context.Context
+	NotFound    error
 
 	Policy                                        cached.Policy
 	Inline                                        bool // OnExpiry is RefreshInline
 	VariesTTL                                     bool // TTL is not the longest
+	Tagged                                        bool // its values can have tags
 	Jitter                                        float64
 	MaxLoads, MaxBatch                            int
 	TTL, MaxWait, SoftTimeout, MaxAge, ReplicaLag time.Duration
@@ -71,6 +77,9 @@ type Table struct {
 	meters  *meter.Cache
 	queue   *gate.Queue[*flight]
 	written *journal.Ledger // of keys; nil without ReplicaLag
+	// directLoader has a breaker of its own, which nobody asks. Else the direct loads of
+	// a hot key would use up the rate of its shared ones.
+	directLoader *loader.Loader
 	// endless says that Redis may hold entries that it will never expire.
 	endless atomic.Bool
 	leaseStats
@@ -118,6 +127,11 @@ func New(cfg Config) *Table {
 		s.reads, s.loads, s.fallbacks = map[string]*flight{}, map[string]*flight{}, map[string]map[*waiter]struct{}{}
 	}
 	t.queue = gate.NewQueue(t.Gate, gate.QueueConfig[*flight]{Slots: t.MaxLoads, MaxBatch: t.MaxBatch, Run: t.load, Shed: t.shed})
+	l := cfg.Loader
+	t.directLoader = &loader.Loader{
+		Runner: l.Runner, Load: l.Load, Timeout: l.Timeout, Meters: l.Meters, Warn: l.Warn, Observe: l.Observe,
+		Breaker: gate.NewBreaker(t.clock, 0, slog.New(slog.DiscardHandler), t.Name, len(t.Names.Entries)),
+	}
 	t.missScore.Store(missWeight)
 	t.followJournals()
 	t.SetReader(t)

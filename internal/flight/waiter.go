@@ -64,6 +64,10 @@ func (w *waiter) settle(a Answer) {
 			delete(held, w.Key.ID)
 		}
 	}
+	if a.Entry != nil && a.Entry.Row != nil && w.arrived < w.flight.started {
+		// A write of the row does not reach the index's flight, so no later caller may have it.
+		a.Row = a.Entry.Row
+	}
 	w.leave()
 	for _, t := range w.timers {
 		t.Stop()

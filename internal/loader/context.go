@@ -21,12 +21,16 @@ func (r *Run) Done() <-chan struct{} { return r.context().Done() }
 // Err is DeadlineExceeded after LoadTimeout.
 func (r *Run) Err() error { return r.context().Err() }
 
-// Value finds the Run by its Runner.
+// Value finds the Run by its Runner. Values comes last, since package context finds
+// a context's cancellation by a value.
 func (r *Run) Value(key any) any {
 	if key == r.loader.Runner {
 		return r
 	}
-	return r.context().Value(key)
+	if value := r.context().Value(key); value != nil || r.Values == nil {
+		return value
+	}
+	return r.Values.Value(key)
 }
 
 type cancelable struct {

@@ -1,6 +1,8 @@
 package loader
 
 import (
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,6 +14,33 @@ import (
 type nesting struct {
 	nests  atomic.Bool
 	awaits map[string]int // ids that it waits for; guarded by nests.mu
+	// absences are the errors by which its reads have found no row, by their caches'
+	// names; guarded by nests.mu.
+	absences map[string]error
+}
+
+// NoteAbsence says that a nested read of a cache has returned err for a missing row.
+func (r *Run) NoteAbsence(cache string, err error) {
+	ns := &r.loader.nests
+	ns.mu.Lock()
+	defer ns.mu.Unlock()
+	if r.absences == nil {
+		r.absences = map[string]error{}
+	}
+	r.absences[cache] = err
+}
+
+// IsNestedAbsence reports whether a loader's error passes on such an error. The Run
+// may be nil.
+func (r *Run) IsNestedAbsence(err error) bool {
+	if r == nil {
+		return false
+	}
+	ns := &r.loader.nests
+	ns.mu.Lock()
+	absences := slices.Collect(maps.Values(r.absences))
+	ns.mu.Unlock()
+	return slices.ContainsFunc(absences, func(absence error) bool { return errors.Is(err, absence) })
 }
 
 // nests finds loaders that wait for each other in a cycle.

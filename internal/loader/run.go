@@ -64,6 +64,8 @@ type Run struct {
 	// Callers are for Observe. Refreshes counts the keys that nobody waits for.
 	Callers   []context.Context
 	Refreshes int
+	// Values, unless it is nil, has the values of the loader's context.
+	Values context.Context
 
 	loader *Loader
 	owner  Owner

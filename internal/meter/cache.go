@@ -18,3 +18,6 @@ type Cache struct {
 	WaitTimes, LoadTimes Histogram
 	Big                  Big
 }
+
+// Reads returns the reads that have looked for a value so far.
+func (c *Cache) Reads() uint64 { return c.LocalHits.Sum() + c.LocalMisses.Sum() }

@@ -3,6 +3,7 @@ package writes
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/leveecache/levee/internal/store"
@@ -17,8 +18,8 @@ type Fleet interface {
 
 	// up reports whether a write of a Redis key is worth trying.
 	up(key string) bool
-	// sendKeys applies op to entries. It returns the ids for which that is in doubt.
-	sendKeys(n *Namespace, ids []string, op func(id string) store.Op) (failed []string, err error)
+	// sendKeys sends writes together, and notes in each what has failed.
+	sendKeys(writes []keyWrite)
 	// These also apply the write to the Namespace's mirror, if they succeed.
 	sendTags(n *Namespace, names []string) error
 	sendClear(n *Namespace, dropKeyJournal bool) error
@@ -38,11 +39,12 @@ func (m Memory) Degraded() bool { return m.Outage.Load() }
 
 func (m Memory) up(string) bool { return !m.Degraded() }
 
-func (m Memory) sendKeys(_ *Namespace, ids []string, _ func(string) store.Op) ([]string, error) {
-	if m.Degraded() {
-		return slices.Clone(ids), store.ErrUnavailable
+func (m Memory) sendKeys(writes []keyWrite) {
+	for i := range writes {
+		if w := &writes[i]; m.Degraded() {
+			w.failed, w.err = slices.Clone(w.ids), store.ErrUnavailable
+		}
 	}
-	return nil, nil
 }
 
 func (m Memory) sendTags(n *Namespace, names []string) error {
@@ -74,42 +76,74 @@ func (r Redis) up(key string) bool { return r.Store.Up(key) }
 
 // sendKeys also announces the keys. Every write does, because it cannot know
 // whether some instance keeps a Bloom filter or reads from a replica.
-func (r Redis) sendKeys(n *Namespace, ids []string, op func(id string) store.Op) (failed []string, err error) {
-	ops, unannounced := r.announceAndSend(n, ids, op)
-	// The node of a journal that the cache does not have must not hold up its writes.
-	if unannounced != nil && r.Store.Layout() != store.Single && !n.journaled.Load() && n.Tags.LacksKeyJournal() {
-		unannounced = nil
+func (r Redis) sendKeys(writes []keyWrite) {
+	if r.Store.Layout() != store.Single {
+		var others sync.WaitGroup
+		for i := range writes[1:] {
+			others.Go(func() { r.sendToShards(&writes[1+i]) })
+		}
+		r.sendToShards(&writes[0])
+		others.Wait()
+		return
 	}
-	for i, id := range ids {
+	var ops []store.Op
+	for i := range writes {
+		ops = writes[i].appendOps(ops)
+	}
+	_ = r.Store.Do(ops) // each has its own error
+	for i := range writes {
+		w := &writes[i]
+		r.noteResults(w, ops[1:], ops[0].Err)
+		ops = ops[1+len(w.ids):]
+	}
+}
+
+// appendOps appends the announcement, and then the operation of each id.
+func (w *keyWrite) appendOps(ops []store.Op) []store.Op {
+	texts := make([]string, len(w.ids))
+	for i, id := range w.ids {
+		texts[i] = w.cache.KeyText(id)
+	}
+	ops = append(slices.Grow(ops, 1+len(w.ids)), store.Announce(w.cache.Names.Keys, texts))
+	for _, id := range w.ids {
+		ops = append(ops, w.op(id))
+	}
+	return ops
+}
+
+func (r Redis) noteResults(w *keyWrite, ops []store.Op, unannounced error) {
+	for i, id := range w.ids {
 		if cause := cmp.Or(unannounced, ops[i].Err); cause != nil {
-			failed, err = append(failed, id), cmp.Or(err, cause)
+			w.failed, w.err = append(w.failed, id), cmp.Or(w.err, cause)
 		}
 	}
-	if len(failed) < len(ids) {
-		n.recent.add(r.Store, true, ids...)
+	if len(w.failed) < len(w.ids) {
+		w.cache.recent.add(r.Store, true, w.ids...)
 	}
-	return failed, err
+}
+
+func (r Redis) sendToShards(w *keyWrite) {
+	ops, unannounced := r.announceAndSend(w)
+	// The node of a journal that the cache does not have must not hold up its writes.
+	if n := w.cache; unannounced != nil && !n.journaled.Load() && n.Tags.LacksKeyJournal() {
+		unannounced = nil
+	}
+	r.noteResults(w, ops, unannounced)
 }
 
 // announceAndSend returns the operation of each id, and the announcement's error.
 //
 // Whoever finds an entry gone must find its key announced. With several shards that
 // takes two round trips, which are spent only if the journal exists.
-func (r Redis) announceAndSend(n *Namespace, ids []string, op func(id string) store.Op) ([]store.Op, error) {
-	texts, ops := make([]string, len(ids)), make([]store.Op, 1+len(ids))
-	for i, id := range ids {
-		texts[i], ops[1+i] = n.KeyText(id), op(id)
-	}
-	ops[0] = store.Announce(n.Names.Keys, texts)
-
+func (r Redis) announceAndSend(w *keyWrite) ([]store.Op, error) {
+	n, ops := w.cache, w.appendOps(nil)
 	redis, journaled := r.Store, n.journaled.Load()
-	sharded := redis.Layout() != store.Single
-	if sharded && journaled && redis.Up(n.Names.Keys) {
+	if journaled && redis.Up(n.Names.Keys) {
 		_, _ = redis.Do(ops[:1]), redis.Do(ops[1:]) // each has its own error
 		n.journaled.Store(ops[0].Err != nil || ops[0].Raw() != "")
-	} else if _ = redis.Do(ops); sharded && !journaled && ops[0].Raw() != "" {
+	} else if _ = redis.Do(ops); !journaled && ops[0].Raw() != "" {
 		n.journaled.Store(true)
-		return r.announceAndSend(n, ids, op)
+		return r.announceAndSend(w)
 	}
 	return ops[1:], ops[0].Err
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,7 +37,11 @@ type Namespace struct {
 	Names store.Names
 	Tags  *journal.Ledger
 	// Writes counts keys, tags and Clears.
-	Writes atomic.Uint64
+	Writes     atomic.Uint64
+	Diversions Diversions
+
+	indexes atomic.Pointer[[]*Namespace]
+	rows    *Namespace // if this is an index; guarded by the Registry's lock
 
 	reader atomic.Pointer[Reader]
 	// keyFeeds follow the journal of written keys.
@@ -46,9 +49,7 @@ type Namespace struct {
 	replay   replay
 	// journaled says that the latest write found a journal of written keys.
 	journaled atomic.Bool
-	// writing lets close wait for the writes under way, which may need a replay.
-	writing  sync.RWMutex
-	warnings rate.Sometimes
+	warnings  rate.Sometimes
 }
 
 // A Reader is the side of a cache that keeps values.
@@ -64,7 +65,17 @@ func newNamespace(r *Registry, name string, names store.Names) *Namespace {
 	n := &Namespace{Registry: r, Name: name, Names: names, warnings: rate.Sometimes{Interval: time.Minute}}
 	n.Tags = journal.NewLedger(journal.NewFeed(r.Store, names.Tags, names.Epochs[:], r.Tasks))
 	n.keyFeeds.Store(new([]*journal.Feed))
+	n.indexes.Store(new([]*Namespace))
+	n.applyBypass()
 	return n
+}
+
+// AddIndex has an index follow the cache's Clear and bypass. It is called while the
+// index is being made.
+func (n *Namespace) AddIndex(index *Namespace) {
+	n.indexes.Store(new(append(slices.Clone(*n.indexes.Load()), index)))
+	index.rows = n
+	index.applyBypass()
 }
 
 // NewKeyFeed returns a Feed of the journal of written keys. It is called while the
@@ -119,15 +130,13 @@ func (n *Namespace) Warn(what string, err error) {
 	}
 }
 
-// run makes a write of count keys or tags, given a function that returns why it
-// is not confirmed.
-func (n *Namespace) run(count int, write func() error) error {
-	n.writing.RLock()
-	defer n.writing.RUnlock()
-	if n.Closed() {
+// run makes a write, given a function that returns why it is not confirmed.
+func (r *Registry) run(write func() error) error {
+	r.writing.RLock()
+	defer r.writing.RUnlock()
+	if r.Closed() {
 		return errs.ErrClosed
 	}
-	n.Writes.Add(uint64(count))
 	if cause := write(); cause != nil {
 		return fmt.Errorf("%w, and will be replayed: %w", errs.ErrUnconfirmed, cause)
 	}
@@ -136,38 +145,23 @@ func (n *Namespace) run(count int, write func() error) error {
 
 // Invalidate deletes entries.
 func (n *Namespace) Invalidate(ids []string) error {
-	return n.run(len(ids), func() error {
-		return n.writeKeys(ids, store.Drop, func(id string) { n.tell(store.Dropped, id) })
-	})
-}
-
-// MarkStale ends the freshness of entries. A value that a caller has just been
-// given is to stay as the old one, so it must be stored first.
-func (n *Namespace) MarkStale(ids []string) error {
-	if r := n.Reader(); r != nil {
-		for _, id := range ids {
-			r.AwaitCommit(id)
-		}
-	}
-	return n.run(len(ids), func() error {
-		return n.writeKeys(ids, n.Store.MarkStale, func(id string) { n.tell(store.MarkedStale, id) })
-	})
+	return n.run(func() error { return n.writeKeys(n.keyWrite(ids, store.Drop, store.Dropped)) })
 }
 
 // Set replaces an entry with a lease, calls applyHere, and ends the lease with the
 // operation that it returns. A plain SET that timed out could still run after a
 // later write, and undo it. inRedis says whether the value can be stored there.
 func (n *Namespace) Set(id string, applyHere func(lease store.Lease, inRedis bool) store.Op) (result store.Result, err error) {
-	err = n.run(1, func() (cause error) {
+	err = n.run(func() (cause error) {
 		var (
 			commit  store.Op
 			inRedis bool
 		)
 		lease, seize := n.Store.Seize(id)
-		cause = n.writeKeys([]string{id}, func(string) store.Op { return seize }, func(string) {
+		cause = n.writeKeys(keyWrite{cache: n, ids: []string{id}, op: func(string) store.Op { return seize }, applyHere: func(string) {
 			inRedis = n.Fleet.Shared() && !n.Distrusts(id)
 			commit = applyHere(lease, inRedis)
-		})
+		}})
 		if !inRedis {
 			n.Store.Send(lease.Release(store.Untried))
 			return cause
@@ -181,32 +175,14 @@ func (n *Namespace) Set(id string, applyHere func(lease store.Lease, inRedis boo
 	return result, err
 }
 
-// writeKeys changes entries in Redis, and then in this instance. The order is what
-// keeps the old value out of the local tier:
-//
-//  1. The write is sent.
-//  2. A read overtakes it, finds the old value, and keeps it or is about to.
-//  3. The write is confirmed, or fails; then Redis is not trusted for the key.
-//  4. The local value goes, and reads under way may no longer keep theirs.
-func (n *Namespace) writeKeys(ids []string, op func(id string) store.Op, applyHere func(id string)) (cause error) {
-	for ids := range slices.Chunk(ids, Window) {
-		failed, err := n.Fleet.sendKeys(n, ids, op)
-		cause = cmp.Or(cause, err)
-		n.queueReplay(writeSet{ids: failed})
-		for _, id := range ids {
-			applyHere(id)
-		}
-	}
-	return cause
-}
-
-// InvalidateTags invalidates every entry that has one of the tags.
-func (n *Namespace) InvalidateTags(tags []string) error {
+// invalidateTags invalidates every entry that has one of the tags.
+func (n *Namespace) invalidateTags(tags []string) error {
 	names := make([]string, len(tags))
 	for i, tag := range tags {
 		names[i] = strings.Clone(TagName(tag)) // they are kept, and the caller may reuse its bytes
 	}
-	return n.run(len(tags), func() (cause error) {
+	return n.run(func() (cause error) {
+		n.Writes.Add(uint64(len(tags)))
 		for names := range slices.Chunk(names, Window) {
 			if cause == nil {
 				cause = n.Fleet.sendTags(n, names)
@@ -224,12 +200,14 @@ func (n *Namespace) InvalidateTags(tags []string) error {
 // invalidated together, which costs a reload and no more.
 func TagName(tag string) string { return tag[:min(len(tag), maxTagBytes)] }
 
-// Clear invalidates every entry.
-func (n *Namespace) Clear() error {
-	return n.run(1, func() error {
-		cause := n.Fleet.sendClear(n, false)
+// clear invalidates every entry. collapsed says that it stands for keys that were
+// never announced.
+func (n *Namespace) clear(collapsed bool) error {
+	return n.run(func() error {
+		n.Writes.Add(1)
+		cause := n.Fleet.sendClear(n, collapsed)
 		if cause != nil {
-			n.queueReplay(writeSet{clear: true})
+			n.queueReplay(writeSet{clear: true, collapsed: collapsed})
 			n.Tags.NoteAll()
 		}
 		return cause
@@ -241,7 +219,7 @@ func (n *Namespace) close() error {
 		r.Close()
 	}
 	n.writing.Lock()
-	defer n.writing.Unlock()
+	n.writing.Unlock() //nolint:staticcheck // this waits for the writes under way, and no more can begin
 	err := n.replayOnce(true)
 	if err != nil && !errors.Is(err, store.ErrTimeout) {
 		err = n.replayOnce(true) // the first may have met a connection that had just broken

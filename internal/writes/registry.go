@@ -31,6 +31,11 @@ type Registry struct {
 	byBase  atomic.Pointer[map[string]*Namespace] // by store.Names.Base
 	recent  recent
 	started atomic.Bool
+	bypass  bypass // guarded by mu
+	// deferrals counts the Defers that have not been flushed.
+	deferrals atomic.Int64
+	// writing lets Close wait for the writes under way, which may need a replay.
+	writing sync.RWMutex
 }
 
 // Start has the Registry take notice of what it hears.

@@ -42,6 +42,7 @@ type replay struct {
 
 type writeSet struct {
 	ids, tags        []string
+	stale            []string // ids to mark stale, which only a flush has
 	clear, collapsed bool
 }
 
@@ -81,7 +82,7 @@ func (n *Namespace) queueReplay(w writeSet) {
 		r.ids, r.tags, r.collapsed, w.clear = nil, nil, true, true
 	}
 	if w.clear {
-		r.clear = r.turn
+		r.clear, r.collapsed = r.turn, r.collapsed || w.collapsed
 	}
 	r.recount()
 	if !r.running {
@@ -129,7 +130,9 @@ func (n *Namespace) replayOnce(all bool) error {
 		n.replay.confirm(writeSet{tags: names}, turn)
 	}
 	for ids := range slices.Chunk(w.ids, Window) {
-		failed, err := n.Fleet.sendKeys(n, ids, store.Drop)
+		sent := []keyWrite{{cache: n, ids: ids, op: store.Drop}}
+		n.Fleet.sendKeys(sent)
+		failed, err := sent[0].failed, sent[0].err
 		ids = slices.DeleteFunc(ids, func(id string) bool {
 			left := len(failed) > 0 && failed[0] == id // they are in the same order
 			if left {
