@@ -23,10 +23,9 @@ const (
 	// small change: a new limit restarts the tuning of otter's policy.
 	tolerance = 64
 
-	// The pause between sweeps doubles while they find nothing, and is at least
-	// restPerSweep times as long as one takes.
+	// The pause between sweeps doubles while nothing is put or freed, so that an idle
+	// instance stays idle. It is at least restPerSweep times as long as a sweep takes.
 	shortestPause = 5 * time.Second
-	longestPause  = time.Minute
 	restPerSweep  = 20
 )
 
@@ -38,12 +37,14 @@ type Pool struct {
 	tasks  *tasks.Group
 	// unbalanced is the bytes put since the budget was last divided.
 	unbalanced atomic.Int64
+	// idle says that nothing has been put since the latest sweep began.
+	idle atomic.Bool
 
-	mu         sync.Mutex
-	members    []*member
-	balancedAt mono.Time
-	sweeper    *mono.Alarm
-	pause      time.Duration
+	mu                sync.Mutex
+	members           []*member
+	balancedAt        mono.Time
+	sweeper           *mono.Alarm
+	pause, leastPause time.Duration
 }
 
 // A Member is a tier, and what a Pool needs to know of its cache.
@@ -77,7 +78,8 @@ type member struct {
 
 // NewPool returns an empty Pool.
 func NewPool(budget int64, clock mono.Clock, tasks *tasks.Group) *Pool {
-	p := &Pool{budget: budget, clock: clock, tasks: tasks, pause: shortestPause}
+	p := &Pool{budget: budget, clock: clock, tasks: tasks, leastPause: shortestPause}
+	p.idle.Store(true)
 	p.sweeper = clock.NewAlarm(func() { tasks.Go(p.sweep) })
 	return p
 }
@@ -85,13 +87,17 @@ func NewPool(budget int64, clock mono.Clock, tasks *tasks.Group) *Pool {
 // Add adds a tier that is not in use yet.
 func (p *Pool) Add(tier Member) {
 	m := &member{Member: tier}
-	if m.Shares {
-		m.Tier.setOnPut(func(bytes int64) { p.notePut(m, bytes) })
-	}
+	m.Tier.setOnPut(func(bytes int64) {
+		if p.idle.Load() && p.idle.Swap(false) {
+			p.sweepSoon()
+		}
+		if m.Shares {
+			p.notePut(m, bytes)
+		}
+	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.members = append(p.members, m)
-	p.sweeper.Set(p.clock.Now().Add(shortestPause))
 }
 
 // Close ends the sweeps.
@@ -160,9 +166,18 @@ func (m *member) claim(decay float64) claim {
 	return claim{bytes: bytes + m.putBytes.Swap(0), activity: m.activity + leastActivity}
 }
 
+func (p *Pool) sweepSoon() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pause = 0
+	p.sweeper.Set(p.clock.Now().Add(p.leastPause))
+}
+
 func (p *Pool) sweep() {
 	p.mu.Lock()
 	members, began := p.members, p.clock.Now()
+	p.pause = 2 * min(max(p.pause, p.leastPause), mono.Forever/2)
+	p.idle.Store(true)
 	p.mu.Unlock()
 	removed := 0
 	for _, m := range members {
@@ -174,9 +189,9 @@ func (p *Pool) sweep() {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.pause = min(2*p.pause, longestPause); removed > 0 {
-		p.pause = shortestPause
-	}
 	now := p.sweeper.Rang()
-	p.sweeper.Set(now.Add(max(p.pause, restPerSweep*now.Sub(began))))
+	if p.leastPause = max(shortestPause, restPerSweep*now.Sub(began)); removed > 0 {
+		p.pause = 0
+	}
+	p.sweeper.Set(now.Add(max(p.pause, p.leastPause)))
 }
