@@ -38,9 +38,10 @@ func adminHandler(shop *catalog, client *levee.Client) http.Handler {
 	return mux
 }
 
-// An edit is a product's new name and price.
+// An edit is a product's new name and price, and its new slug unless that is empty.
 type edit struct {
 	Name  string `json:"name"`
+	Slug  string `json:"slug"`
 	Cents int32  `json:"cents"`
 }
 
@@ -52,6 +53,8 @@ func readEdit(w http.ResponseWriter, r *http.Request) (e edit, err error) {
 		return e, err
 	case !strings.ContainsFunc(e.Name, isVisible) || utf8.RuneCountInString(e.Name) > 200 || strings.ContainsFunc(e.Name, unicode.IsControl):
 		return e, errors.New("name must be one line of 1 to 200 characters, and not blank")
+	case e.Slug != "" && !validSlug.MatchString(e.Slug):
+		return e, errors.New("slug must be 1 to 60 of a-z, 0-9 and -")
 	case e.Cents < 1:
 		return e, errors.New("cents must be at least 1")
 	}

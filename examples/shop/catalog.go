@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"log/slog"
 	"regexp"
@@ -11,12 +12,12 @@ import (
 	"github.com/leveecache/levee"
 )
 
-// A catalog is the database behind its caches. Every write commits first, and
-// then invalidates what it changed. One that fails before its commit invalidates
-// nothing, so that pages stay cached while the database is down.
+// A catalog is the database behind its caches.
 type catalog struct {
 	db       *database
+	client   *levee.Client
 	products *levee.Cache[int64, product]
+	slugs    *levee.Index[string, int64, product]
 	listings *levee.Cache[listingKey, listing]
 	orders   *levee.Cache[string, order]
 }
@@ -49,12 +50,21 @@ func validateOrderID(id string) error {
 	return nil
 }
 
+var validSlug = regexp.MustCompile(`^[a-z0-9-]{1,60}$`)
+
 func newCatalog(client *levee.Client, db *database) (*catalog, error) {
 	products, err := levee.New(client, "product", levee.Options[int64, product]{
 		TTL:          10 * time.Minute,
 		LoadMany:     db.products,                             // concurrent misses share a query
 		Bloom:        levee.BloomOptions[int64]{Keys: db.ids}, // made-up ids stop here
 		StaleIfError: time.Hour,                               // pages outlive the database
+	})
+	if err != nil {
+		return nil, err
+	}
+	slugs, err := levee.NewIndex(products, "product-by-slug", levee.IndexOptions[string, int64, product]{
+		Load: db.productBySlug,
+		Keys: func(p product) (string, int64) { return p.Slug, p.ID },
 	})
 	if err != nil {
 		return nil, err
@@ -75,7 +85,7 @@ func newCatalog(client *levee.Client, db *database) (*catalog, error) {
 		LoadMany:    db.orders,
 		ValidateKey: validateOrderID,
 	})
-	return &catalog{db, products, listings, orders}, err
+	return &catalog{db, client, products, slugs, listings, orders}, err
 }
 
 // warm preloads products. A shop that could not is slower, and still opens.
@@ -96,15 +106,37 @@ func (c *catalog) imported(ctx context.Context) {
 	logUnconfirmed(c.products.Clear(ctx), c.listings.Clear(ctx), c.orders.Clear(ctx), c.products.RebuildBloom(ctx))
 }
 
+func (c *catalog) productBySlug(ctx context.Context, slug string) (product, error) {
+	if !validSlug.MatchString(slug) {
+		return product{}, levee.ErrNotFound
+	}
+	return c.slugs.Get(ctx, slug)
+}
+
+// transact runs write in a transaction, and holds its invalidations until that has
+// ended. They go out even if the commit reports an error, since it may have happened.
+// A write invalidates last, so that pages stay cached while the database is down.
+func (c *catalog) transact(ctx context.Context, write func(context.Context, *sql.Tx) error) error {
+	ctx, flush := c.client.Defer(ctx)
+	defer func() { logUnconfirmed(flush()) }()
+	return c.db.transact(ctx, write)
+}
+
 func (c *catalog) update(ctx context.Context, id int64, e edit) error {
 	p, err := c.products.Get(ctx, id) // for the category, which never changes
 	if err != nil {
 		return err
 	}
-	if err = c.db.update(ctx, id, e); mayHaveCommitted(err) {
-		logUnconfirmed(c.products.Invalidate(ctx, id), c.listings.InvalidateTags(ctx, p.Category))
-	}
-	return err
+	return c.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		err := c.db.update(ctx, tx, id, e)
+		if err == nil && e.Slug != "" { // it may be cached as absent; the old one needs nothing
+			err = c.slugs.Invalidate(ctx, e.Slug)
+		}
+		if err != nil {
+			return err
+		}
+		return errors.Join(c.products.Invalidate(ctx, id), c.listings.InvalidateTags(ctx, p.Category))
+	})
 }
 
 // buy places an order, once however often it is called. The cache may only say
@@ -124,9 +156,12 @@ func (c *catalog) buy(ctx context.Context, o order) error {
 		}
 		return err
 	}
-	if err = c.db.sell(ctx, o); mayHaveCommitted(err) {
-		logUnconfirmed(c.products.Invalidate(ctx, o.ProductID), c.orders.Invalidate(ctx, o.ID))
-	}
+	err = c.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := c.db.sell(ctx, tx, o); err != nil {
+			return err
+		}
+		return errors.Join(c.products.Invalidate(ctx, o.ProductID), c.orders.Invalidate(ctx, o.ID))
+	})
 	if errors.Is(err, errAlreadyPlaced) {
 		return nil
 	}

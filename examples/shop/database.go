@@ -19,9 +19,9 @@ const (
 )
 
 type product struct {
-	ID             int64
-	Category, Name string
-	Cents, Stock   int
+	ID                   int64
+	Category, Slug, Name string
+	Cents, Stock         int
 }
 
 // A listing is a page of a category, cheapest first. It has no stock in it, so
@@ -32,9 +32,8 @@ type listing struct {
 }
 
 type offer struct {
-	ID    int64
-	Name  string
-	Cents int
+	Slug, Name string
+	Cents      int
 }
 
 // An order is the sale of one item. The buyer's form chooses its id.
@@ -109,10 +108,20 @@ func inList[K comparable](keys []K) (marks string, args []any) {
 	return "(?" + strings.Repeat(", ?", len(keys)-1) + ")", args
 }
 
+const selectProducts = "SELECT id, category, slug, name, cents, stock FROM products"
+
+func (p *product) columns() []any {
+	return []any{&p.ID, &p.Category, &p.Slug, &p.Name, &p.Cents, &p.Stock}
+}
+
+func (db *database) productBySlug(ctx context.Context, slug string) (p product, err error) {
+	err = db.QueryRowContext(ctx, db.bind(selectProducts+" WHERE slug = ?"), slug).Scan(p.columns()...)
+	return p, err
+}
+
 func (db *database) products(ctx context.Context, ids []int64) (map[int64]product, error) {
 	marks, args := inList(ids)
-	rows, err := selectAll(ctx, db, func(p *product) []any { return []any{&p.ID, &p.Category, &p.Name, &p.Cents, &p.Stock} },
-		"SELECT id, category, name, cents, stock FROM products WHERE id IN "+marks, args...)
+	rows, err := selectAll(ctx, db, (*product).columns, selectProducts+" WHERE id IN "+marks, args...)
 	found := make(map[int64]product, len(rows))
 	for _, p := range rows {
 		found[p.ID] = p
@@ -132,8 +141,8 @@ func (db *database) orders(ctx context.Context, ids []string) (map[string]order,
 }
 
 func (db *database) listing(ctx context.Context, k listingKey) (listing, error) {
-	offers, err := selectAll(ctx, db, func(o *offer) []any { return []any{&o.ID, &o.Name, &o.Cents} },
-		"SELECT id, name, cents FROM products WHERE category = ? ORDER BY cents, id LIMIT ? OFFSET ?",
+	offers, err := selectAll(ctx, db, func(o *offer) []any { return []any{&o.Slug, &o.Name, &o.Cents} },
+		"SELECT slug, name, cents FROM products WHERE category = ? ORDER BY cents, id LIMIT ? OFFSET ?",
 		k.Category, pageSize+1, (k.Page-1)*pageSize)
 	if err == nil && len(offers) == 0 {
 		err = sql.ErrNoRows
@@ -167,11 +176,6 @@ func (db *database) idsAfter(ctx context.Context, last int64) ([]int64, error) {
 		"SELECT id FROM products WHERE id > ? ORDER BY id LIMIT 500", last)
 }
 
-// errCommit marks the one failure after which a write may have taken effect.
-var errCommit = errors.New("the commit was not confirmed")
-
-func mayHaveCommitted(err error) bool { return err == nil || errors.Is(err, errCommit) }
-
 // transact commits what write does, unless that fails. A caller may leave the queue
 // for a connection, but not a transaction: its commit could land after the invalidation.
 func (db *database) transact(ctx context.Context, write func(context.Context, *sql.Tx) error) error {
@@ -189,46 +193,48 @@ func (db *database) transact(ctx context.Context, write func(context.Context, *s
 	if err := write(ctx, tx); err != nil {
 		return err
 	}
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("%w: %w", errCommit, err)
-	}
-	return nil
-}
-
-func (db *database) update(ctx context.Context, id int64, e edit) error {
-	return db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, db.bind("UPDATE products SET name = ?, cents = ? WHERE id = ?"), e.Name, e.Cents, id)
-		return err
-	})
+	return tx.Commit()
 }
 
 var (
+	errSlugTaken     = errors.New("another product has that slug")
 	errSoldOut       = errors.New("sold out")
 	errAlreadyPlaced = errors.New("the order has been placed before")
 )
 
+// update edits a product, or returns errSlugTaken.
+func (db *database) update(ctx context.Context, tx *sql.Tx, id int64, e edit) error {
+	var others int // for a clear answer: it is the unique index that decides a race
+	if err := tx.QueryRowContext(ctx, db.bind("SELECT COUNT(*) FROM products WHERE slug = ? AND id <> ?"), e.Slug, id).Scan(&others); err != nil {
+		return err
+	} else if others > 0 {
+		return errSlugTaken
+	}
+	_, err := tx.ExecContext(ctx, db.bind("UPDATE products SET name = ?, cents = ?, slug = COALESCE(NULLIF(?, ''), slug) WHERE id = ?"),
+		e.Name, e.Cents, e.Slug, id)
+	return err
+}
+
 // sell takes one item out of stock and records its order, or returns
 // errAlreadyPlaced or errSoldOut.
-func (db *database) sell(ctx context.Context, o order) error {
-	return db.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		// This locks the product, so the second of two clicks sees the first one's order.
-		taken, err := tx.ExecContext(ctx, db.bind("UPDATE products SET stock = stock - 1 WHERE id = ? AND stock > 0"), o.ProductID)
-		if err != nil {
-			return err
-		}
-		var placed int
-		if err := tx.QueryRowContext(ctx, db.bind("SELECT COUNT(*) FROM orders WHERE id = ?"), o.ID).Scan(&placed); err != nil {
-			return err
-		}
-		switch n, err := taken.RowsAffected(); {
-		case err != nil:
-			return err
-		case placed > 0:
-			return errAlreadyPlaced
-		case n == 0:
-			return errSoldOut
-		}
-		_, err = tx.ExecContext(ctx, db.bind("INSERT INTO orders (id, product_id) VALUES (?, ?)"), o.ID, o.ProductID)
+func (db *database) sell(ctx context.Context, tx *sql.Tx, o order) error {
+	// This locks the product, so the second of two clicks sees the first one's order.
+	taken, err := tx.ExecContext(ctx, db.bind("UPDATE products SET stock = stock - 1 WHERE id = ? AND stock > 0"), o.ProductID)
+	if err != nil {
 		return err
-	})
+	}
+	var placed int
+	if err := tx.QueryRowContext(ctx, db.bind("SELECT COUNT(*) FROM orders WHERE id = ?"), o.ID).Scan(&placed); err != nil {
+		return err
+	}
+	switch n, err := taken.RowsAffected(); {
+	case err != nil:
+		return err
+	case placed > 0:
+		return errAlreadyPlaced
+	case n == 0:
+		return errSoldOut
+	}
+	_, err = tx.ExecContext(ctx, db.bind("INSERT INTO orders (id, product_id) VALUES (?, ?)"), o.ID, o.ProductID)
+	return err
 }

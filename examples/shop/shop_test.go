@@ -45,6 +45,28 @@ func updateShows(t *testing.T, shops ...*process) {
 	}
 }
 
+// aSlugChangesHands moves the slug of product 7 to product 8.
+func aSlugChangesHands(t *testing.T, p *process) {
+	t.Helper()
+	rename := func(status int, id, slug string) {
+		p.want(status, http.MethodPut, p.admin+"/products/"+id, `{"name": "Product `+id+`", "cents": 500, "slug": "`+slug+`"}`)
+	}
+	if !p.shows("/p/harbour-7", "Harbour no. 7") {
+		t.Error("the slug does not find its product")
+	}
+	p.want(http.StatusNotFound, http.MethodGet, p.shop+"/p/seven", "")
+	p.want(http.StatusNotFound, http.MethodGet, p.shop+"/p/%ff%00", "")
+	rename(http.StatusBadRequest, "8", "a/b")
+	rename(http.StatusConflict, "8", "harbour-7")
+	rename(http.StatusNoContent, "7", "seven")
+	p.want(http.StatusNotFound, http.MethodGet, p.shop+"/p/harbour-7", "")
+	rename(http.StatusNoContent, "8", "harbour-7")
+	rename(http.StatusNoContent, "8", "")
+	if !p.shows("/p/seven", "Product 7") || !p.shows("/p/harbour-7", "Product 8") || !p.shows("/categories/umbrellas/1", `href="/p/seven"`) {
+		t.Error("the slugs have not moved")
+	}
+}
+
 // flashSale sends four buyers for each item, spread over the shops.
 func flashSale(t *testing.T, shops ...*process) {
 	t.Helper()
@@ -98,6 +120,7 @@ func TestRunsWithNothingInstalled(t *testing.T) {
 	}
 	p.want(http.StatusNotFound, http.MethodPut, p.admin+"/products/5000", `{"name": "a", "cents": 1}`)
 	p.want(http.StatusMethodNotAllowed, http.MethodPut, p.shop+"/products/2", `{"name": "a", "cents": 1}`)
+	aSlugChangesHands(t, p)
 	flashSale(t, p)
 	p.stop()
 }
@@ -115,6 +138,7 @@ func TestTwoShopsOnPostgreSQLAndRedis(t *testing.T) {
 		return b.metric(`levee_answers_total{cache="product",result="bloom"}`) > 0
 	})
 	updateShows(t, a, b)
+	aSlugChangesHands(t, a)
 	formsPlaceOneOrderEach(t, a, db.Exec)
 	flashSale(t, a, b)
 	wantBooksToBalance(t, db.Exec)
@@ -136,6 +160,7 @@ func TestOnMariaDB(t *testing.T) {
 	db := testenv.NewMariaDB(t)
 	p := start(t, "-driver=mysql", "-dsn="+db.DSN(), "-seed", "-redis="+testenv.NewRedis(t, testenv.RedisOptions{}).URL())
 	updateShows(t, p)
+	aSlugChangesHands(t, p)
 	formsPlaceOneOrderEach(t, p, db.Exec)
 	flashSale(t, p)
 	wantBooksToBalance(t, db.Exec)

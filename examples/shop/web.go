@@ -33,6 +33,9 @@ func shopHandler(shop *catalog) http.Handler {
 	mux.Handle("GET /products/{id}", page("product", func(r *http.Request) (product, error) {
 		return shop.products.Get(r.Context(), productID(r))
 	}))
+	mux.Handle("GET /p/{slug}", page("product", func(r *http.Request) (product, error) {
+		return shop.productBySlug(r.Context(), r.PathValue("slug"))
+	}))
 	mux.HandleFunc("POST /products/{id}/orders", func(w http.ResponseWriter, r *http.Request) {
 		// The form carries the order's id, so sending it twice places one order.
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
@@ -99,6 +102,8 @@ func problemOf(err error) problem {
 		return problem{http.StatusNotFound, "Not found", "There is no such page."}
 	case errors.Is(err, errBadOrderID):
 		return problem{http.StatusBadRequest, "Bad form", "Open the product's page again, and order from there."}
+	case errors.Is(err, errSlugTaken):
+		return problem{http.StatusConflict, "Slug taken", "Another product has that slug."}
 	case errors.Is(err, errSoldOut):
 		return problem{http.StatusConflict, "Sold out", "The last one has been sold."}
 	case errors.Is(err, levee.ErrOverloaded), errors.Is(err, context.Canceled):
