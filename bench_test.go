@@ -24,19 +24,31 @@ type benchDeep struct {
 	Attrs  map[string]string
 }
 
+func loadBenchFlat(_ context.Context, id int64) (benchFlat, error) {
+	return benchFlat{id, 1999, "kettle"}, nil
+}
+
 func loadBenchDeep(_ context.Context, id int64) (benchDeep, error) {
 	return benchDeep{id, "kettle", []string{"front.jpg", "side.jpg"}, map[string]string{"colour": "red"}}, nil
 }
 
 func BenchmarkLocalHit(b *testing.B) {
 	b.Run("flat", func(b *testing.B) {
-		benchGets(b, "memory://", 1, 1024, levee.Options[int64, benchFlat]{
-			Load: func(_ context.Context, id int64) (benchFlat, error) { return benchFlat{id, 1999, "kettle"}, nil },
-		})
+		benchGets(b, "memory://", 1, 1024, levee.Options[int64, benchFlat]{Load: loadBenchFlat})
 	})
 	b.Run("copied", func(b *testing.B) {
 		benchGets(b, "memory://", 1, 1024, levee.Options[int64, benchDeep]{Load: loadBenchDeep})
 	})
+}
+
+// BenchmarkHitBesideADefer is a flat local hit while another context holds a write.
+func BenchmarkHitBesideADefer(b *testing.B) {
+	client := fleettest.New(b, "memory://", levee.ClientOptions{}).Client()
+	cache := fleettest.Cache(b, client, "row", levee.Options[int64, benchFlat]{Load: loadBenchFlat})
+	held, flush := client.Defer(b.Context())
+	testenv.Check(b, cache.Invalidate(held, 1))
+	benchCache(b, cache, 1, 1024)
+	testenv.Check(b, flush())
 }
 
 func BenchmarkRedisHit(b *testing.B) {
@@ -71,7 +83,10 @@ func BenchmarkColdMiss(b *testing.B) {
 // benchGets reads a power of two of cached keys over and over, or with none, a
 // new key each time. Above one, parallelism is that of [testing.B].
 func benchGets[V any](b *testing.B, url string, parallelism int, cached int64, opts levee.Options[int64, V]) {
-	cache := fleettest.Caches(fleettest.New(b, url, levee.ClientOptions{}), 1, opts)[0]
+	benchCache(b, fleettest.Caches(fleettest.New(b, url, levee.ClientOptions{}), 1, opts)[0], parallelism, cached)
+}
+
+func benchCache[V any](b *testing.B, cache *levee.Cache[int64, V], parallelism int, cached int64) {
 	ctx := b.Context()
 	get := func(id int64) {
 		if _, err := cache.Get(ctx, id&(cached-1)); err != nil {

@@ -153,7 +153,7 @@ func TestEveryOptionIsOnTheOptionsPage(t *testing.T) {
 	page := pages(t)["docs/options.md"]
 	for _, options := range []reflect.Type{
 		reflect.TypeFor[levee.ClientOptions](), reflect.TypeFor[levee.Options[int, int]](), reflect.TypeFor[levee.LocalOptions](),
-		reflect.TypeFor[levee.BloomOptions[int]](), reflect.TypeFor[levee.WarmOptions](),
+		reflect.TypeFor[levee.BloomOptions[int]](), reflect.TypeFor[levee.WarmOptions](), reflect.TypeFor[levee.IndexOptions[int, int, int]](),
 	} {
 		for field := range options.Fields() {
 			if !regexp.MustCompile("[`.]" + field.Name + "[`.]").MatchString(page) {
