@@ -31,9 +31,10 @@ type Cache[K comparable, V any] struct {
 	tags       *journal.Ledger
 	diversions *writes.Diversions
 	meters     *meter.Cache
-	client     *Client
+	runner     *loader.Runner
 	shared     bool // callers need no copy of a value
 
+	client *Client
 	byID   *local.Tier[K] // the local tier, if it is on and keys that differ can have one text
 	opts   Options[K, V]  // with their defaults
 	values typed.Values[K, V]
@@ -67,12 +68,13 @@ func (c *Cache[K, V]) start(n *writes.Namespace, load func(context.Context, []*c
 		return err
 	}
 	c.clock, c.tags, c.diversions, c.shared = n.Store.Clock, n.Tags, &n.Diversions, o.Local.NoCopy || c.values.Codec.Flat()
+	c.runner = c.client.runner
 	c.writer = Invalidator[K]{n, typed.Keys[K]{Encoder: keys, Prefix: n.Names.Entries, Validate: o.ValidateKey}}
 	c.values.Rules = typed.Rules[K, V]{
 		TTL: o.TTL, NotFoundTTL: o.NotFoundTTL, TTLFor: o.TTLFor, Tags: o.Tags, MaxValueBytes: o.MaxValueBytes, Weighed: o.Local.MaxBytes != Off,
 	}
 	c.origin = typed.Origin[K, V]{
-		Keys: &c.writer.keys, Values: &c.values, Runner: c.client.runner, Load: o.Load, LoadMany: o.LoadMany, IsNotFound: o.IsNotFound, NotFound: o.NotFoundError,
+		Keys: &c.writer.keys, Values: &c.values, Runner: c.runner, Load: o.Load, LoadMany: o.LoadMany, IsNotFound: o.IsNotFound, NotFound: o.NotFoundError,
 	}
 	cfg := flight.Config{
 		Namespace: n, Values: &c.values, Bloom: c.startBloom(n), Gate: c.client.gate, Overload: &c.client.faults.Overload,
@@ -81,7 +83,7 @@ func (c *Cache[K, V]) start(n *writes.Namespace, load func(context.Context, []*c
 		Inline: o.OnExpiry == RefreshInline, Jitter: o.Jitter, MaxLoads: o.MaxLoads, MaxBatch: o.MaxBatch,
 		TTL: o.TTL, VariesTTL: o.TTLFor != nil, MaxWait: o.MaxWait, SoftTimeout: o.SoftTimeout, MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 		Loader: &loader.Loader{
-			Runner: c.client.runner, Load: load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
+			Runner: c.runner, Load: load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
 			Breaker: gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name, len(n.Names.Entries)),
 			Observe: observeLoads(c.client.opts.Observer, n.Name),
 		},

@@ -133,7 +133,7 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *cached.Entry, hit
 		return nil, false
 	}
 	now := c.clock.Now()
-	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != c.tags.Version() || c.client.runner.RunOf(ctx) != nil ||
+	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != c.tags.Version() || c.runner.RunOf(ctx) != nil ||
 		c.diversions.MayCover(e) && c.table.Cover(ctx, e.Key.ID, e.Tags) == writes.Covered {
 		return e, false
 	}
@@ -160,7 +160,7 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, 
 	if hit {
 		return flight.Answer{Entry: e, Source: flight.FromLocal}, r
 	}
-	r = flight.Request{Want: want, Loader: c.client.runner.RunOf(ctx), ArrivedAt: c.clock.Now()}
+	r = flight.Request{Want: want, Loader: c.runner.RunOf(ctx), ArrivedAt: c.clock.Now()}
 	var scratch typed.Scratch
 	id, err := c.writer.keys.Identify(scratch[:0], key)
 	if e == nil && err == nil && c.byID != nil {

@@ -43,7 +43,8 @@ type Loader struct {
 	// Observe may be nil. It is levee.Observer's LoadStarted.
 	Observe func(ctx context.Context, keys int, callers []context.Context) (context.Context, func(error))
 
-	good goodKeys
+	good   goodKeys
+	bursts bursts
 }
 
 // A Row is what the origin said about one key: an error, or an entry with the
@@ -104,6 +105,7 @@ func (r *Run) call(keys []*cached.Key, rows []Row) (err error) {
 	l, start := r.loader, r.loader.Clock.Now()
 	l.Meters.Loads.Add(1)
 	l.Meters.KeysLoaded.Add(uint64(len(keys)))
+	l.watchBurst()
 	l.Meters.Refreshes.Add(uint64(r.Refreshes))
 	if len(keys) > 1 {
 		l.Meters.MergedLoads.Add(uint64(len(keys)))
