@@ -12,12 +12,10 @@ import (
 	"github.com/leveecache/levee/internal/codec"
 	"github.com/leveecache/levee/internal/flight"
 	"github.com/leveecache/levee/internal/gate"
-	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/keyenc"
 	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/local"
 	"github.com/leveecache/levee/internal/meter"
-	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/typed"
 	"github.com/leveecache/levee/internal/writes"
 )
@@ -26,13 +24,10 @@ import (
 // and lasts until its Client is closed.
 type Cache[K comparable, V any] struct {
 	// These are all that a local hit needs.
-	byKey      *local.Tier[K] // the local tier, if it is on and == on keys can be trusted
-	clock      mono.Clock
-	tags       *journal.Ledger
-	diversions *writes.Diversions
-	meters     *meter.Cache
-	runner     *loader.Runner
-	shared     bool // callers need no copy of a value
+	byKey  *local.Tier[K] // the local tier, if it is on and == on keys can be trusted
+	check  flight.HitCheck
+	meters *meter.Cache
+	shared bool // callers need no copy of a value
 
 	client *Client
 	byID   *local.Tier[K] // the local tier, if it is on and keys that differ can have one text
@@ -67,14 +62,13 @@ func (c *Cache[K, V]) start(n *writes.Namespace, load func(context.Context, []*c
 	if err = errors.Join(faults, err); err != nil {
 		return err
 	}
-	c.clock, c.tags, c.diversions, c.shared = n.Store.Clock, n.Tags, &n.Diversions, o.Local.NoCopy || c.values.Codec.Flat()
-	c.runner = c.client.runner
+	c.shared = o.Local.NoCopy || c.values.Codec.Flat()
 	c.writer = Invalidator[K]{n, typed.Keys[K]{Encoder: keys, Prefix: n.Names.Entries, Validate: o.ValidateKey}}
 	c.values.Rules = typed.Rules[K, V]{
 		TTL: o.TTL, NotFoundTTL: o.NotFoundTTL, TTLFor: o.TTLFor, Tags: o.Tags, MaxValueBytes: o.MaxValueBytes, Weighed: o.Local.MaxBytes != Off,
 	}
 	c.origin = typed.Origin[K, V]{
-		Keys: &c.writer.keys, Values: &c.values, Runner: c.runner, Load: o.Load, LoadMany: o.LoadMany, IsNotFound: o.IsNotFound, NotFound: o.NotFoundError,
+		Keys: &c.writer.keys, Values: &c.values, Runner: c.client.runner, Load: o.Load, LoadMany: o.LoadMany, IsNotFound: o.IsNotFound, NotFound: o.NotFoundError,
 	}
 	cfg := flight.Config{
 		Namespace: n, Values: &c.values, Bloom: c.startBloom(n), Gate: c.client.gate, Overload: &c.client.faults.Overload,
@@ -83,24 +77,25 @@ func (c *Cache[K, V]) start(n *writes.Namespace, load func(context.Context, []*c
 		Inline: o.OnExpiry == RefreshInline, Jitter: o.Jitter, MaxLoads: o.MaxLoads, MaxBatch: o.MaxBatch,
 		TTL: o.TTL, VariesTTL: o.TTLFor != nil, MaxWait: o.MaxWait, SoftTimeout: o.SoftTimeout, MaxAge: o.Local.MaxAge, ReplicaLag: o.ReplicaLag,
 		Loader: &loader.Loader{
-			Runner: c.runner, Load: load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
-			Breaker: gate.NewBreaker(c.clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name, len(n.Names.Entries)),
+			Runner: c.client.runner, Load: load, Timeout: o.LoadTimeout, Meters: c.meters, Warn: n.Warn,
+			Breaker: gate.NewBreaker(n.Store.Clock, o.KeyLoadsPerSecond, n.Store.Logger, n.Name, len(n.Names.Entries)),
 			Observe: observeLoads(c.client.opts.Observer, n.Name),
 		},
 	}
-	if o.Local.MaxBytes == Off {
-		c.table = flight.New(cfg)
-		return nil
-	}
-	tier := local.New[K](cmp.Or(o.Local.MaxBytes, c.client.opts.LocalMaxBytes))
-	if cfg.Local = tier; keys.ByValue() {
-		c.byKey = tier
-	}
-	if !keys.Unique() {
-		c.byID = tier
+	var tier *local.Tier[K]
+	if o.Local.MaxBytes != Off {
+		tier = local.New[K](cmp.Or(o.Local.MaxBytes, c.client.opts.LocalMaxBytes))
+		if cfg.Local = tier; keys.ByValue() {
+			c.byKey = tier
+		}
+		if !keys.Unique() {
+			c.byID = tier
+		}
 	}
 	c.table = flight.New(cfg)
-	c.client.tiers.Add(local.Member{Tier: tier, Shares: o.Local.MaxBytes == 0, Reads: c.meters.Reads, Dead: c.table.Dead})
+	if c.check = c.table.HitCheck(); tier != nil {
+		c.client.tiers.Add(local.Member{Tier: tier, Shares: o.Local.MaxBytes == 0, Reads: c.meters.Reads, Dead: c.table.Dead})
+	}
 	return nil
 }
 

@@ -4,7 +4,8 @@
 // and avalanche (mass expiry, or Redis going away).
 //
 // [Open] a [Client], make a [Cache] with [New], read with [Cache.Get], and call
-// [Cache.Invalidate] after each write has committed.
+// [Cache.Invalidate] after each write has committed. [Client.Defer] holds writes
+// until a transaction has ended, and an [Index] finds rows by a secondary key.
 //
 // # Words
 //

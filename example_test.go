@@ -287,3 +287,25 @@ func ExampleCache_Stats() {
 	// query 1
 	// 3 reads, 2 local hits, 1 load
 }
+
+func ExampleClient_Defer() {
+	db := newTable()
+	client, products := openProducts(levee.Options[int64, Product]{TTL: time.Minute, Load: db.ProductByID})
+	defer client.Close()
+	fmt.Println(products.Get(context.Background(), 1))
+
+	ctx, flush := client.Defer(context.Background())
+	_ = products.Invalidate(ctx, 1) // inside the transaction
+	fmt.Println(products.Get(context.Background(), 1))
+	db[1] = Product{1, "teapot", "kitchen"} // the commit
+	if err := flush(); err != nil {
+		log.Print(err)
+	}
+	fmt.Println(products.Get(context.Background(), 1))
+	// Output:
+	// query 1
+	// {1 kettle kitchen} <nil>
+	// {1 kettle kitchen} <nil>
+	// query 1
+	// {1 teapot kitchen} <nil>
+}

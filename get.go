@@ -69,7 +69,7 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 		_, err := c.valueOf(a)
 		return Entry[V]{}, err
 	}
-	age := max(0, c.clock.Now().Sub(a.Entry.LoadedAt))
+	age := max(0, c.check.Clock.Now().Sub(a.Entry.LoadedAt))
 	value, err := c.valueOf(a)
 	return Entry[V]{Value: value, Source: Source(a.Source), Age: age, Stale: a.Stale}, err
 }
@@ -132,13 +132,11 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *cached.Entry, hit
 	if e = c.byKey.Get(key); e == nil {
 		return nil, false
 	}
-	now := c.clock.Now()
-	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != c.tags.Version() || c.runner.RunOf(ctx) != nil ||
-		c.diversions.MayCover(e) && c.table.Cover(ctx, e.Key.ID, e.Tags) == writes.Covered {
-		return e, false
+	now, hit := c.check.Passes(ctx, e)
+	if hit {
+		c.count(&c.meters.LocalHits, key, now)
 	}
-	c.count(&c.meters.LocalHits, key, now)
-	return e, true
+	return e, hit
 }
 
 // read answers one key.
@@ -160,7 +158,7 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, 
 	if hit {
 		return flight.Answer{Entry: e, Source: flight.FromLocal}, r
 	}
-	r = flight.Request{Want: want, Loader: c.runner.RunOf(ctx), ArrivedAt: c.clock.Now()}
+	r = flight.Request{Want: want, Loader: c.client.runner.RunOf(ctx), ArrivedAt: c.check.Clock.Now()}
 	var scratch typed.Scratch
 	id, err := c.writer.keys.Identify(scratch[:0], key)
 	if e == nil && err == nil && c.byID != nil {

@@ -157,6 +157,6 @@ func (t *Tier[K]) Clear() {
 // Size returns the number of entries and the sum of their weights.
 func (t *Tier[K]) Size() (entries int, bytes int64) {
 	byKey := t.byKey.Load()
-	bytes = int64(byKey.WeightedSize()) // first, since it makes the evictions that are due
-	return byKey.EstimatedSize(), bytes
+	byKey.CleanUp() // else the latest changes may be missing
+	return byKey.EstimatedSize(), int64(byKey.WeightedSize())
 }

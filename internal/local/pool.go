@@ -158,12 +158,16 @@ func (p *Pool) balance(least int64) {
 	}
 }
 
-// claim asks for what the tier holds, and for room to grow as it last tried to.
+// claim asks for what the tier holds, and for room to grow as it last tried to. That room
+// is more than the tolerance, so that a full tier which takes values keeps its limit.
 func (m *member) claim(decay float64) claim {
 	reads := m.Reads()
 	m.activity, m.reads = m.activity*decay+float64(reads-m.reads)+float64(m.puts.Swap(0)), reads
 	_, bytes := m.Tier.Size()
-	return claim{bytes: bytes + m.putBytes.Swap(0), activity: m.activity + leastActivity}
+	if put := m.putBytes.Swap(0); put > 0 {
+		bytes += max(put, 3*(bytes/tolerance))
+	}
+	return claim{bytes: bytes, activity: m.activity + leastActivity}
 }
 
 func (p *Pool) sweepSoon() {
@@ -184,9 +188,7 @@ func (p *Pool) sweep() {
 		removed += m.Tier.removeIf(func(e *cached.Entry) bool { return m.Dead(e, began) })
 		m.Tier.compact()
 	}
-	if removed > 0 {
-		p.balance(0)
-	}
+	p.balance(0)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.sweeper.Rang()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/leveecache/levee"
@@ -74,6 +75,25 @@ func TestAnIdleCachesMemoryGoesToABusyOne(t *testing.T) {
 	})
 }
 
+func TestAScanDoesNotEvictTheKeysThatAreReadOften(t *testing.T) {
+	const hot = 400 // which take half of the budget
+	inBubble(t, levee.ClientOptions{LocalMaxBytes: 1 << 20}, func(t *testing.T, client *leveetest.Client) {
+		c := newTexts(t, client.Client, "row", 900, levee.LocalOptions{})
+		var loaded uint64
+		for round := range int64(8) {
+			readRange(t, c, 1000*(round+1), 1000*(round+2))
+			loaded = c.Stats().KeysLoaded
+			for range 3 {
+				readRange(t, c, 0, hot)
+				synctest.Wait()
+			}
+		}
+		if again := c.Stats().KeysLoaded - loaded; again > hot/4 {
+			t.Errorf("%d of %d hot keys were loaded again after a scan", again, hot)
+		}
+	})
+}
+
 func TestValuesThatCannotBeServedAreFreed(t *testing.T) {
 	inBubble(t, levee.ClientOptions{}, func(t *testing.T, client *leveetest.Client) {
 		opts := tagged(fleettest.NewOrigin(1000))
@@ -111,6 +131,7 @@ func BenchmarkSixtyCaches(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			var most, held int64
 			for b.Loop() {
+				time.Sleep(300 * time.Millisecond) // the timers of the previous client keep it alive
 				before := testenv.LiveHeap()
 				client := fleettest.New(b, "memory://", levee.ClientOptions{LocalMaxBytes: budget}).Client()
 				caches := make([]*textCache, 60)

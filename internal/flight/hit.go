@@ -1,0 +1,33 @@
+package flight
+
+import (
+	"context"
+
+	"github.com/leveecache/levee/internal/cached"
+	"github.com/leveecache/levee/internal/journal"
+	"github.com/leveecache/levee/internal/loader"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/writes"
+)
+
+// A HitCheck is the part of a Table that a local hit needs. It is one call, since the
+// compiler does not inline this module's methods into a user's generic code.
+type HitCheck struct {
+	Clock  mono.Clock
+	tags   *journal.Ledger
+	runner *loader.Runner
+	cache  *writes.Namespace
+}
+
+// HitCheck returns the Table's.
+func (t *Table) HitCheck() HitCheck { return HitCheck{t.clock, t.Tags, t.Loader.Runner, t.Namespace} }
+
+// Passes reports whether an entry of the local tier is all that a read needs. It also
+// returns the time.
+func (h *HitCheck) Passes(ctx context.Context, e *cached.Entry) (now mono.Time, hit bool) {
+	now = h.Clock.Now()
+	if int64(now) >= e.HitUntil.Load() || e.Checked.Load() != h.tags.Version() || h.runner.RunOf(ctx) != nil {
+		return now, false
+	}
+	return now, !h.cache.Diversions.MayCover(e) || h.cache.Cover(ctx, e.Key.ID, e.Tags) != writes.Covered
+}
