@@ -26,10 +26,10 @@ type Cache[K comparable, V any] struct {
 	// These are all that a local hit needs.
 	byKey  *local.Tier[K] // the local tier, if it is on and == on keys can be trusted
 	check  flight.HitCheck
-	meters *meter.Cache
 	shared bool // callers need no copy of a value
 
 	client *Client
+	meters *meter.Cache
 	byID   *local.Tier[K] // the local tier, if it is on and keys that differ can have one text
 	opts   Options[K, V]  // with their defaults
 	values typed.Values[K, V]

@@ -132,9 +132,9 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *cached.Entry, hit
 	if e = c.byKey.Get(key); e == nil {
 		return nil, false
 	}
-	now, hit := c.check.Passes(ctx, e)
-	if hit {
-		c.count(&c.meters.LocalHits, key, now)
+	hit, sample := c.check.Hit(ctx, e)
+	if sample {
+		c.sampleKey(key, c.check.Clock.Now())
 	}
 	return e, hit
 }
@@ -190,7 +190,7 @@ func (c *Cache[K, V]) count(counter *meter.Counter, key K, now mono.Time) {
 func (c *Cache[K, V]) sampleKey(key K, now mono.Time) {
 	var scratch typed.Scratch
 	if text, err := c.writer.keys.Append(scratch[:0], key); err == nil {
-		c.meters.Hot.Sample(text, now)
+		c.meters.Sample(text, now)
 	}
 }
 
