@@ -68,16 +68,16 @@ func addressOf(round int64) string { return fmt.Sprintf("user%d@example.com", ro
 func (b bank) check(ctx context.Context, c accountCaches, settled int64) error {
 	for id := int64(1); id <= 2; id++ {
 		if a, err := c.byID.Get(ctx, id); err != nil || a.Version < settled || a.Version%3 == 0 {
-			return fmt.Errorf("after round %d, account %d is %+v, %w", settled, id, a, err)
+			return errors.Join(fmt.Errorf("after round %d, account %d is %+v", settled, id, a), err)
 		}
 	}
 	for _, spell := range b.spellings {
 		if a, err := c.byEmail.Get(ctx, spell(sharedAddress)); err != nil || a.Email != sharedAddress || a.Version < settled || a.Version%3 == 0 {
-			return fmt.Errorf("after round %d, %s finds %+v, %w", settled, spell(sharedAddress), a, err)
+			return errors.Join(fmt.Errorf("after round %d, %s finds %+v", settled, spell(sharedAddress), a), err)
 		}
 		_, _ = c.byEmail.Get(ctx, spell(addressOf(settled)))                              // which is to be retired
 		if a, err := c.byEmail.Get(ctx, spell(addressOf(settled-1))); err != b.notFound { //nolint:errorlint // it is exactly that
-			return fmt.Errorf("after round %d, a retired address finds %+v, %w", settled, a, err)
+			return errors.Join(fmt.Errorf("after round %d, a retired address finds %+v", settled, a), err)
 		}
 	}
 	return nil
