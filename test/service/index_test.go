@@ -77,11 +77,12 @@ func (ps *people) finds(ctx context.Context, email string, owner, queries int64)
 	ps.t.Helper()
 	before := ps.queries.Load()
 	p, err := ps.byEmail.Get(ctx, email)
-	if owner == 0 {
+	switch {
+	case owner == 0:
 		equal(ps.t, fmt.Sprintf("the error for %s, with %+v", email, p), err, sql.ErrNoRows)
-	} else if err != nil || p.ID != owner || p.Secret != "" || p.Roles[0] != "reader" {
+	case err != nil || p.ID != owner || p.Secret != "" || p.Roles[0] != "reader":
 		ps.t.Fatalf("%s: got %+v, %v; want row %d", email, p, err, owner)
-	} else {
+	default:
 		p.Roles[0] = "changed by a caller"
 	}
 	equal(ps.t, "queries for "+email, ps.queries.Load()-before, queries)
