@@ -5,8 +5,12 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/leveecache/levee/internal/cached"
+	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
 func TestDivide(t *testing.T) {
@@ -24,6 +28,28 @@ func TestDivide(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
+}
+
+// A limit that came and went would let a scan in without otter's admission policy.
+func TestAFullTierThatTakesValuesKeepsItsLimit(t *testing.T) {
+	const budget = 10 * steps
+	synctest.Test(t, func(t *testing.T) {
+		group, tier := tasks.NewGroup(), New[string](budget)
+		defer group.Close(time.Second)
+		pool := NewPool(budget, mono.NewClock(), group)
+		defer pool.Close()
+		pool.Add(Member{Tier: tier, Shares: true, Reads: func() uint64 { return 0 }, Dead: func(*cached.Entry, mono.Time) bool { return false }})
+		limits := map[int64]bool{}
+		for i := range 2 * budget {
+			tier.Put(entry(strconv.Itoa(i), strconv.Itoa(i)))
+			if synctest.Wait(); i > budget {
+				limits[tier.limit()] = true
+			}
+		}
+		if len(limits) != 1 || limits[budget] {
+			t.Errorf("the limits were %v", limits)
+		}
+	})
 }
 
 func TestWritesDuringCompactionAreNotUndone(t *testing.T) {

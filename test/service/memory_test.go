@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/leveecache/levee"
@@ -72,25 +71,6 @@ func TestAnIdleCachesMemoryGoesToABusyOne(t *testing.T) {
 		}
 		equal(t, "entries of the cache with a budget of its own", own.Stats().LocalEntries, rows)
 		equal(t, "entries of the small cache", small.Stats().LocalEntries, 5)
-	})
-}
-
-func TestAScanDoesNotEvictTheKeysThatAreReadOften(t *testing.T) {
-	const hot = 400 // which take half of the budget
-	inBubble(t, levee.ClientOptions{LocalMaxBytes: 1 << 20}, func(t *testing.T, client *leveetest.Client) {
-		c := newTexts(t, client.Client, "row", 900, levee.LocalOptions{})
-		var loaded uint64
-		for round := range int64(8) {
-			readRange(t, c, 1000*(round+1), 1000*(round+2))
-			loaded = c.Stats().KeysLoaded
-			for range 3 {
-				readRange(t, c, 0, hot)
-				synctest.Wait()
-			}
-		}
-		if again := c.Stats().KeysLoaded - loaded; again > hot/4 {
-			t.Errorf("%d of %d hot keys were loaded again after a scan", again, hot)
-		}
 	})
 }
 
