@@ -162,7 +162,7 @@ func statsOf(t *flight.Table) Stats {
 		b := t.Bloom.Status()
 		s.Bloom = BloomStats{Enabled: true, Ready: b.Ready, Keys: b.Keys, Bytes: b.Bytes, Scans: b.Scans, Unannounced: m.Unannounced.Load()}
 	}
-	for _, r := range m.Hot.Top(t.Store.Clock.Now()) {
+	for _, r := range m.Top(t.Store.Clock.Now()) {
 		s.HotKeys = append(s.HotKeys, HotKey{Key: r.Key, ReadsPerSecond: r.Figure})
 	}
 	for _, r := range m.Big.Top() {

@@ -113,7 +113,7 @@ func (f *flight) applyLoad(commit store.Result, sentAt, now mono.Time, fx *effec
 			t.joinRead(f.shard, w, fx)
 		}
 		if f.refresh {
-			t.startRefresh(f.shard, f.key, fx)
+			t.startRefresh(f.shard, f.key, f.values, fx)
 		}
 	case l.err != nil:
 		f.fail(l.err, fx)

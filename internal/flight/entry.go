@@ -62,10 +62,7 @@ func (t *Table) serveLocal(ctx context.Context, e *cached.Entry, now mono.Time, 
 			return a
 		}
 		s, values := t.shardOf(e.Key.ID), t.loadValues(ctx)
-		t.locked(s, func(fx *effects) {
-			fx.refreshValues = values
-			t.startRefresh(s, e.Key, fx)
-		})
+		t.locked(s, func(fx *effects) { t.startRefresh(s, e.Key, values, fx) })
 	}
 	if state == cached.Stale {
 		t.meters.StaleAnswers.Add(1)

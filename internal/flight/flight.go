@@ -75,9 +75,6 @@ type effects struct {
 	tickets []*gate.Ticket[*flight]
 	leased  []*flight // those of the tickets that have their leases
 	sends   []store.Op
-	// refreshValues are for the loader of a refresh that starts now: those of the caller
-	// who found the value due, or of the load that has to be repeated.
-	refreshValues context.Context
 }
 
 func (t *Table) apply(fx *effects) {
@@ -139,10 +136,8 @@ func (f *flight) leave(next state, fx *effects) {
 		l.timer.Stop()
 	case f.state == queued && next == done:
 		f.table.queue.Cancel(&l.ticket)
-	case f.state == committing:
-		if fx.refreshValues = f.values; l.committed != nil {
-			close(l.committed)
-		}
+	case f.state == committing && l.committed != nil:
+		close(l.committed)
 	}
 	if f.state < loading && (next < queued || next == done) { // it is not on the way to the loader
 		f.load.releaseLease(fx)
@@ -165,9 +160,9 @@ func (t *Table) startRead(s *shard, key *cached.Key, values context.Context, fx 
 }
 
 // startRefresh starts a flight that nobody waits for, unless one is under way.
-func (t *Table) startRefresh(s *shard, key *cached.Key, fx *effects) {
+func (t *Table) startRefresh(s *shard, key *cached.Key, values context.Context, fx *effects) {
 	if s.reads[key.ID] == nil && s.loads[key.ID] == nil {
-		t.startRead(s, key, fx.refreshValues, fx).refresh = true
+		t.startRead(s, key, values, fx).refresh = true
 	}
 }
 
