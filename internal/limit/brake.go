@@ -1,0 +1,106 @@
+package limit
+
+import (
+	"math"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+// brakeStep is how often the brake doubles what it lets through. The fleet's verdict
+// takes about one, and five take any instance to the default MaxLoads.
+const brakeStep = patience / 2
+
+// A brake delays an instance's new calls while too many of its running ones are late.
+// An overload would otherwise start so many before the first reports are in, that the
+// origin took seconds to finish them. It never holds a load for good: it lets one more
+// through for each that returns, and doubles that with time.
+type brake struct {
+	// since is when too many calls were first late, or zero.
+	since    mono.Time
+	returned int
+	// excused calls may run at once, since the fleet as a whole has few late ones.
+	excused int
+}
+
+func (b *brake) on() bool { return b.since != 0 }
+
+// lateAllowed is an instance's part of the late calls that the fleet can have before
+// it is backed up, if it usually runs so many at once.
+func (m *Member) lateAllowed(concurrency float64) int {
+	return max(1, int(math.Round(2*harmless/float64(m.members)+backlogFactor*concurrency)))
+}
+
+// brakes reports whether a new call has to wait.
+func (m *Member) brakes(now mono.Time) bool {
+	b := &m.brake
+	if m.taken < max(m.lateAllowed(0), b.excused) {
+		return false
+	}
+	worst, allowed := m.tooLate(now)
+	if worst == nil {
+		return false
+	}
+	if !b.on() {
+		b.since, b.returned = now, 0
+		m.exemptUnlike(worst.usual)
+	}
+	taken := 0
+	for _, s := range m.sources {
+		if !s.exempt {
+			taken += s.taken
+		}
+	}
+	return taken>>(now.Sub(b.since)/brakeStep) >= allowed+b.returned
+}
+
+// tooLate returns the Source with the most late calls, if the instance has all
+// that it is allowed.
+func (m *Member) tooLate(now mono.Time) (worst *Source, allowed int) {
+	late, most, concurrency := 0, 0, 0.0
+	for _, s := range m.sources {
+		n := s.late(m.state.Baseline, now)
+		if n == 0 || s.exempt {
+			continue
+		}
+		if late, concurrency = late+n, concurrency+s.concurrency; n > most {
+			most, worst = n, s
+		}
+	}
+	if allowed = m.lateAllowed(concurrency); late < allowed {
+		return nil, allowed
+	}
+	return worst, allowed
+}
+
+// exemptUnlike spares the caches whose latency is far from that of the one in trouble.
+func (m *Member) exemptUnlike(latency float64) {
+	for _, s := range m.sources {
+		s.exempt = s.unlike(latency) && s.slowInRow < aRun
+	}
+}
+
+// calm reports whether the instance may learn what is usual from a Source that has
+// so many loads queued. The brake alone does not rule that out, if the fleet has had
+// time to engage the limit and has not.
+func (m *Member) calm(queued int, now mono.Time) bool {
+	verdict := patience
+	if m.alone != nil {
+		verdict = memory
+	}
+	return !m.engaged() && (!m.brake.on() || queued == 0 && now.Sub(m.brake.since) >= verdict)
+}
+
+// review follows an exchange. It takes the brake off if that has no more reason.
+func (m *Member) review(now mono.Time) {
+	if worst, _ := m.tooLate(now); m.engaged() || worst == nil && m.sent.Queued == 0 && m.brake.since <= m.reportedAt {
+		m.brake.since = 0
+	}
+	if !m.calm(m.sent.Queued, now) {
+		return
+	}
+	length := m.sent.Length.Seconds()
+	for _, s := range m.sources {
+		s.concurrency += (s.busy.Seconds()/length - s.concurrency) * min(1, length/memory.Seconds())
+		s.exempt = s.exempt && m.brake.on()
+	}
+}

@@ -1,0 +1,174 @@
+package limit
+
+import (
+	"math"
+	"time"
+
+	"github.com/leveecache/levee/internal/mono"
+)
+
+const (
+	// grantLife is how long the Ledger is sure to count a grant.
+	grantLife = (liveSeconds - 1) * time.Second
+	// overdue is when an instance stops waiting for the regular exchange, as it must
+	// without Redis. That is after a second, and before its grant runs out.
+	overdue = grantLife * 3 / 4
+	// shortestGap is between exchanges that cannot wait for the next Period. It
+	// bounds what an instance costs Redis.
+	shortestGap = Period / 10
+)
+
+// exchange is a Member's side of its talk with the Ledger.
+type exchange struct {
+	pending bool
+	sent    Sample // the instance's own, in the latest Report
+	// activeAt is the time of the latest Report that had loads in it.
+	reportedAt, activeAt, grantedAt mono.Time
+	receipt                         Receipt
+	proposal                        Proposal
+	// need is the instance's demand in the latest Report, and others that of the rest.
+	need, others int
+	// asked says that the waiting loads have had their answer for this Period.
+	asked bool
+	// These say that a load has had a slot, or been lost, since the latest Report.
+	loaded, losing bool
+	// idle says that it has long had no loads, and so no news. If a limit was in
+	// force then, its next load asks first.
+	idle bool
+}
+
+// DueAt returns when the instance needs an exchange, if no regular one comes first.
+func (m *Member) DueAt() mono.Time {
+	news := m.proposal.Version != 0 && m.proposal.State.Phase != m.state.Phase
+	switch {
+	case m.pending:
+		return mono.Never
+	case m.activeAt == 0 && m.loaded: // its first load: it knows nothing of the fleet
+		return m.reportedAt
+	case m.slots() == 0 && !m.brake.on() && !m.losing && !news:
+		return m.overdueAt()
+	}
+	return m.dueInTrouble(news)
+}
+
+func (m *Member) dueInTrouble(news bool) mono.Time {
+	taken, queued := m.used()
+	switch {
+	case m.alone == nil && (news || m.urgent(taken, queued)):
+		return m.reportedAt.Add(shortestGap)
+	case queued > 0 || m.brake.on() || m.losing || m.engaged() && taken+m.granted > 0:
+		return m.reportedAt.Add(Period)
+	}
+	return m.overdueAt()
+}
+
+func (m *Member) overdueAt() mono.Time {
+	if m.idle && !m.loaded {
+		return mono.Never
+	}
+	return m.reportedAt.Add(overdue)
+}
+
+// urgent reports whether a load, here or in another instance, waits for an exchange.
+func (m *Member) urgent(taken, queued int) bool {
+	if m.slots() > 0 && taken == 0 && m.receipt.Held > m.spare(0) { // slots to give back
+		return queued == 0 || m.granted == 0
+	}
+	return queued > 0 && !m.asked && (m.brake.on() || m.slots() > 0 && taken >= m.granted)
+}
+
+// spare returns the instance's part of the slots that nobody needs. If there are
+// two for each, half are left for whoever comes next.
+func (m *Member) spare(demand int) int {
+	each := max(0, m.slots()-m.others-demand) / m.members
+	return max(each/2, min(each, 1))
+}
+
+// want returns the instance's share of the slots. A share of less than one is a
+// turn, which it asks for until it has had it.
+func (m *Member) want(demand int) int {
+	if demand+m.others <= m.slots() || demand == 0 {
+		return demand + m.spare(demand)
+	}
+	share := float64(m.slots()) * float64(demand) / float64(demand+m.others)
+	if share < 1 && m.granted > 0 {
+		return int(share + m.random.Float64())
+	}
+	return int(math.Ceil(share))
+}
+
+// Report begins an exchange, which must end in Answered or Failed. It returns
+// false if one is under way, or if the instance has nothing to say.
+func (m *Member) Report(now mono.Time) (Report, bool) {
+	if m.pending {
+		return Report{}, false
+	}
+	x := m.collect(now)
+	taken, queued := m.used()
+	active := x != Sample{Length: x.Length} || m.taken > 0 || m.loaded || queued > 0
+	if m.reportedAt, m.loaded, m.losing = now, false, false; active {
+		m.activeAt = now
+	} else if m.receipt.Levels == (Levels{}) {
+		m.rest(now)
+		return Report{}, false
+	}
+	r := Report{Counts: x.Counts, Levels: x.Levels, Ceiling: m.ceiling, Previous: m.receipt, Proposal: m.proposal}
+	if m.slots() > 0 && active {
+		r.Want = min(m.want(taken+queued), m.most)
+	}
+	// It may use the old grant until it hears of the new one.
+	m.granted = min(m.granted, r.Want)
+	r.Held = max(taken, m.granted)
+	m.pending, m.sent, m.need, m.proposal = true, x, taken+queued, Proposal{}
+	m.asked = queued > 0 && (m.slots() > 0 || m.brake.on())
+	return r, true
+}
+
+// collect returns what the instance has done since the last Report.
+func (m *Member) collect(now mono.Time) Sample {
+	x := Sample{Length: max(now.Sub(m.reportedAt), 1)}
+	for _, s := range m.sources {
+		if s.count(now); !s.exempt {
+			x.Counts.add(s.counts, 1)
+			x.Levels.add(Levels{Running: s.running.Len(), Late: s.late(m.state.Baseline, now), Queued: s.queued()}, 1)
+		}
+		s.busy, s.counts = s.counts.Busy, Counts{}
+	}
+	return x
+}
+
+// rest takes the place of an exchange in an instance without loads.
+func (m *Member) rest(now mono.Time) {
+	m.granted, m.brake, m.asked, m.proposal = 0, brake{}, false, Proposal{}
+	if m.idle = now.Sub(m.activeAt) >= grantLife; m.idle && m.alone != nil {
+		m.openAlone()
+	}
+}
+
+// Answered ends an exchange.
+func (m *Member) Answered(a Answer, now mono.Time) {
+	if a.Receipt.At-a.Receipt.Born < memberWindow { // a new Ledger has not heard from all
+		a.Members = max(a.Members, m.members)
+	}
+	next, ok := Next(a.State, a.Sample)
+	if a.State.Baseline == 0 && m.state.Baseline != 0 { // Redis has lost it
+		a.State, next, ok = m.state, m.state, true
+	}
+	if ok {
+		m.proposal = Proposal{Version: a.Version, State: next, Used: a.Sample.Counts, Until: a.Receipt.At}
+	}
+	if !m.engaged() && a.State.Phase != Open {
+		if m.asked = false; !m.brake.on() {
+			m.exemptUnlike(a.State.Baseline)
+		}
+	}
+	m.asked = m.asked && a.Granted < m.need
+	m.pending, m.idle, m.alone = false, false, nil
+	m.state, m.receipt, m.members = a.State, a.Receipt, max(1, a.Members)
+	m.granted, m.grantedAt = a.Granted, m.reportedAt
+	m.others = max(0, a.Sample.Running+a.Sample.Queued-m.sent.Running-m.sent.Queued)
+	if m.brake.excused = 0; m.brake.on() && float64(a.Sample.Late) < harmless+m.state.Rate*m.state.Baseline {
+		m.brake.excused = m.sent.Running + 1
+	}
+	m.review(now)
+}
