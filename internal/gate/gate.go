@@ -4,8 +4,8 @@
 package gate
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -19,6 +19,8 @@ import (
 var (
 	ErrQueueFull    = errors.New("the queue for load slots is full")
 	ErrQueueTimeout = errors.New("no load slot came free within QueueTimeout")
+	// ErrFleetLimit is an ErrQueueTimeout of a job that the fleet's limit kept waiting.
+	ErrFleetLimit = fmt.Errorf("the fleet's load limit was reached, and %w", ErrQueueTimeout)
 )
 
 // Config holds a Gate's limits.
@@ -30,6 +32,8 @@ type Config struct {
 	Timeout time.Duration
 	Clock   mono.Clock
 	Tasks   *tasks.Group
+	// Fleet is nil if the instance takes no part in the fleet's limit.
+	Fleet *FleetConfig
 }
 
 // A Gate bounds the loader calls of an instance. Waiting costs no goroutine: a
@@ -44,6 +48,7 @@ type Gate struct {
 	turn   int // the queue that is served first, so that none starves
 	alarm  *mono.Alarm
 	closed bool
+	fleet
 }
 
 // queue is a Queue of any type of job. Its methods need the Gate's lock.
@@ -94,6 +99,7 @@ func New(cfg Config) *Gate {
 		// The burst covers the lateness of a timer and no more.
 		g.limiter = rate.NewLimiter(rate.Limit(cfg.PerSecond), 1+int(min(cfg.PerSecond/100, 1e6)))
 	}
+	g.join()
 	return g
 }
 
@@ -112,6 +118,9 @@ func (g *Gate) pump() {
 			}
 		}
 	}
+	if g.member != nil {
+		g.alarm.Set(g.member.DueAt())
+	}
 }
 
 // takeToken spends from the rate limit, or sets the alarm for when it can.
@@ -126,12 +135,16 @@ func (g *Gate) takeToken(now mono.Time) bool {
 
 func (g *Gate) ring() {
 	g.mu.Lock()
-	defer g.mu.Unlock()
 	now := g.alarm.Rang()
 	for _, q := range g.queues {
 		q.shedExpired(now)
 	}
+	report, due := g.reportIfDue(now)
 	g.pump()
+	g.mu.Unlock()
+	if due {
+		g.send(report)
+	}
 }
 
 // Load returns the number of slots taken and of jobs waiting.
@@ -153,59 +166,4 @@ func (g *Gate) Close() {
 		q.shedExpired(mono.Never)
 	}
 	g.alarm.Stop()
-}
-
-// A Slot is the right to have one loader call running. A loader that waits for
-// a nested read lends its Slot, or the outer loaders could take them all.
-type Slot struct {
-	gate     *Gate
-	queueUse *use
-	class    class
-	lender   *Slot
-	takenAt  mono.Time
-	waits    int // nested reads under way
-	lent     bool
-	released bool
-}
-
-// Pace waits until the rate limit allows one more call in this Slot.
-func (s *Slot) Pace(ctx context.Context) error {
-	if s.gate.limiter == nil {
-		return ctx.Err()
-	}
-	return s.gate.limiter.Wait(ctx)
-}
-
-// Idle says that the Slot's loader has begun a nested read, or with -1, ended one.
-func (s *Slot) Idle(delta int) {
-	s.gate.mu.Lock()
-	defer s.gate.mu.Unlock()
-	if !s.released {
-		s.setWaits(s.waits + delta)
-		s.gate.pump()
-	}
-}
-
-func (s *Slot) setWaits(n int) {
-	s.queueUse.idle += min(n, 1) - min(s.waits, 1)
-	s.waits = n
-}
-
-// Release gives the Slot back, once nothing runs on a loan from it.
-func (s *Slot) Release() {
-	g := s.gate
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := g.Clock.Now()
-	s.released, s.queueUse.releasedAt, s.queueUse.heldFor = true, now, now.Sub(s.takenAt)
-	s.setWaits(0)
-	for ; s != nil && s.released && !s.lent; s = s.lender {
-		s.queueUse.add(s.class, -1)
-		if s.lender == nil {
-			g.use.add(s.class, -1)
-		} else {
-			s.lender.lent = false
-		}
-	}
-	g.pump()
 }

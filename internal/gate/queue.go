@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leveecache/levee/internal/limit"
 	"github.com/leveecache/levee/internal/list"
 	"github.com/leveecache/levee/internal/mono"
 )
@@ -49,6 +50,9 @@ type Queue[T any] struct {
 	loans map[*Slot][]*Ticket[T]
 
 	overrunUntil mono.Time
+
+	source    *limit.Source // nil without a fleet's limit
+	limitedAt mono.Time     // when that last kept a job waiting
 }
 
 // A Ticket is a job's place in a Queue. It can be pushed again once its job has
@@ -81,6 +85,9 @@ func NewQueue[T any](g *Gate, cfg QueueConfig[T]) *Queue[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queues = append(g.queues, q)
+	if g.member != nil {
+		q.source = g.member.NewSource()
+	}
 	return q
 }
 
@@ -112,11 +119,14 @@ func (q *Queue[T]) Room(within time.Duration) int {
 	g := q.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	turns := 1
-	if g.Clock.Now().Sub(q.use.releasedAt) < within {
+	turns, now := 1, g.Clock.Now()
+	if now.Sub(q.use.releasedAt) < within {
 		turns += int(min(within/(2*q.use.heldFor+1), maxTurns))
 	}
 	calls := min(q.Slots, g.Slots-max(0, g.use.all-q.use.all), QueueCapacity)*turns - q.use.all
+	if q.source != nil {
+		calls = min(calls, g.member.Room(q.source, now))
+	}
 	if g.limiter != nil {
 		calls = min(calls, int(g.limiter.Tokens()))
 	}
@@ -130,6 +140,14 @@ func (q *Queue[T]) line(t *Ticket[T], now mono.Time) {
 		q.loans[s] = append(q.loans[s], t)
 	}
 	q.gate.alarm.Set(now.Add(q.gate.Timeout))
+	q.count()
+}
+
+// count tells the fleet's limit how many jobs wait.
+func (q *Queue[T]) count() {
+	if q.source != nil {
+		q.source.Waiting = q.waiting()
+	}
 }
 
 // Promote says that a caller waits for the job, whether or not that is queued
@@ -164,7 +182,11 @@ func (q *Queue[T]) Cancel(t *Ticket[T]) bool {
 func (q *Queue[T]) lose(t *Ticket[T], now mono.Time) bool {
 	if t.place.Listed() && t.Urgent && now.Sub(t.queuedAt) >= longWait {
 		q.overrunUntil = now.Add(overrunFor)
+		if q.source != nil {
+			q.gate.member.Lose(q.source, now.Sub(t.queuedAt))
+		}
 	}
+	defer q.count()
 	return t.place.Remove()
 }
 
@@ -203,6 +225,10 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 		q.gate.use.add(c, 1)
 	}
 	batch := q.takeBatch(first, now)
+	if q.count(); q.source != nil && lender == nil { // the lender's call covers a nested one
+		slot.counted = true
+		q.gate.member.Take(&slot.call, q.source, len(batch), now)
+	}
 	q.gate.Tasks.Go(func() { q.Run(batch, slot) })
 	return true
 }
@@ -211,29 +237,46 @@ func (q *Queue[T]) start(c class, now mono.Time) bool {
 func (q *Queue[T]) next(c class, now mono.Time) (first *Ticket[T], lender *Slot) {
 	// Idle loaders do not count here, or capped caches could block each other.
 	if c == nested && q.use.all-q.use.idle < q.Slots {
-		for s, tickets := range q.loans {
-			for len(tickets) > 0 && !tickets[0].place.Listed() {
-				tickets = tickets[1:]
-			}
-			if q.loans[s] = tickets; len(tickets) == 0 || s.released {
-				delete(q.loans, s)
-			} else if !s.lent {
-				return tickets[0], s
-			}
+		if first, lender = q.nextLoan(); first != nil {
+			return first, lender
 		}
 	}
-	if !q.use.room(q.Slots, c) || !q.gate.use.room(q.gate.Slots, c) {
+	if !q.use.room(q.Slots, c) || !q.gate.use.room(q.gate.Slots, c) || !q.admitted(now) {
 		return nil, nil
 	}
 	first = q.first(c, now)
-	if ripe := q.lines[c].Front().queuedAt.Add(mergeWait); q.use.all > 0 && now < ripe && q.waiting() < q.limit(first) {
+	if ripe := q.lines[c].Front().queuedAt.Add(mergeWait); q.use.all > 0 && now < ripe && q.waiting() < q.maxBatch(first) {
 		q.gate.alarm.Set(ripe)
 		return nil, nil
 	}
 	return first, nil
 }
 
-func (q *Queue[T]) limit(t *Ticket[T]) int {
+func (q *Queue[T]) nextLoan() (*Ticket[T], *Slot) {
+	for s, tickets := range q.loans {
+		for len(tickets) > 0 && !tickets[0].place.Listed() {
+			tickets = tickets[1:]
+		}
+		if q.loans[s] = tickets; len(tickets) == 0 || s.released {
+			delete(q.loans, s)
+		} else if !s.lent {
+			return tickets[0], s
+		}
+	}
+	return nil, nil
+}
+
+// admitted reports whether the fleet's limit lets a job start.
+func (q *Queue[T]) admitted(now mono.Time) bool {
+	if q.source == nil || q.gate.member.Admits(q.source, now) {
+		return true
+	}
+	q.limitedAt = now
+	q.gate.alarm.Set(q.gate.member.RetryAt())
+	return false
+}
+
+func (q *Queue[T]) maxBatch(t *Ticket[T]) int {
 	if t.MaxBatch > 0 {
 		return min(t.MaxBatch, q.MaxBatch)
 	}
@@ -242,13 +285,13 @@ func (q *Queue[T]) limit(t *Ticket[T]) int {
 
 // takeBatch removes first and as many other jobs as may go with it.
 func (q *Queue[T]) takeBatch(first *Ticket[T], now mono.Time) []T {
-	limit := q.limit(first)
-	batch := append(make([]T, 0, min(limit, q.waiting())), first.Job)
+	most := q.maxBatch(first)
+	batch := append(make([]T, 0, min(most, q.waiting())), first.Job)
 	first.place.Remove()
 	for c := range classes {
-		for q.lines[c].Len() > 0 && len(batch) < limit {
+		for q.lines[c].Len() > 0 && len(batch) < most {
 			t := q.first(c, now)
-			if q.limit(t) != limit {
+			if q.maxBatch(t) != most {
 				break // keys that failed recently are batched apart from the others
 			}
 			batch = append(batch, t.Job)
@@ -270,7 +313,12 @@ func (q *Queue[T]) shedExpired(now mono.Time) {
 			q.lose(t, now)
 		}
 	}
-	if len(expired) > 0 {
-		q.gate.Tasks.Go(func() { q.Shed(expired, ErrQueueTimeout) })
+	if len(expired) == 0 {
+		return
 	}
+	cause := ErrQueueTimeout
+	if q.limitedAt.Add(q.gate.Timeout) >= now {
+		cause = ErrFleetLimit
+	}
+	q.gate.Tasks.Go(func() { q.Shed(expired, cause) })
 }

@@ -27,6 +27,7 @@ func (r *Run) load() {
 	checkDue, err := r.try(r.Keys, r.IDs, r.rows)
 	switch {
 	case err == nil:
+		r.Slot.Succeeded()
 	case len(r.Keys) == 1:
 		if checkDue {
 			r.checkOrigin()

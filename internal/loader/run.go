@@ -95,6 +95,7 @@ func (l *Loader) Run(r *Run, owner Owner) {
 		r.rows = make([]Row, len(r.Keys))
 	}
 	l.Breaker.Began(r.IDs, r.Began)
+	r.Slot.Begin(r.Began)
 	l.begin(r)
 	defer r.finish() // even if the loader ends the goroutine
 	r.load()
@@ -154,6 +155,7 @@ func (r *Run) finish() {
 func (r *Run) abandon() {
 	r.abandoned.Do(func() {
 		r.loader.Breaker.Abandoned(r.IDs)
+		r.Slot.Abandon()
 		err := errs.ErrClosed
 		if r.loader.Ctx.Err() == nil {
 			err = ErrTimeout
