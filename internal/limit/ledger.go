@@ -22,7 +22,7 @@ type Receipt struct {
 // A Proposal is the result of Next. The first to arrive for a Version is kept.
 type Proposal struct {
 	// Version is that of the Answer which it follows from. It is zero for no Proposal.
-	Version int64
+	Version int
 	State   State
 	// Used are the Counts that it has taken in, up to the time Until.
 	Used  Counts
@@ -45,7 +45,7 @@ type Answer struct {
 	Receipt Receipt
 	Granted int
 	Members int
-	Version int64
+	Version int
 	// State is the zero State if no Proposal has been kept.
 	State State
 	// Sample has the Counts since State, and the present Levels.
@@ -56,7 +56,7 @@ type Answer struct {
 // limit.lua of package store does the same, and a test there compares the two.
 type Ledger struct {
 	born, now, since time.Duration
-	version          int64
+	version          int
 	state            State
 	slots            int
 	counts           Counts

@@ -1,0 +1,99 @@
+package limit
+
+import (
+	"testing"
+	"time"
+)
+
+// sample is one Period of so many calls at once, at a latency in milliseconds, from
+// an origin whose calls take 5 ms in calm.
+func sample(running, queued int, latency float64) Sample {
+	calls := int(float64(running) * 100 / latency)
+	x := Sample{Period, Counts{Calls: calls, Busy: time.Duration(running) * Period}, Levels{Running: running, Queued: queued, Held: running}}
+	x.Took, x.Expected = x.Busy, time.Duration(calls)*5*time.Millisecond
+	if latency <= 5 {
+		x.Prompt = calls
+	} else if latency > 10 {
+		x.Late = running
+	}
+	return x
+}
+
+func TestNext(t *testing.T) {
+	calm := State{Baseline: 0.005, Rate: 1000, Seen: 10_000, Age: memory}
+	in := func(phase Phase, limit float64) State {
+		s := calm
+		s.Phase, s.Limit, s.Before, s.Best, s.Age = phase, limit, 0.1, 3200, 0
+		return s
+	}
+	with := func(x Sample, change func(*Sample)) Sample { change(&x); return x }
+	long := func(x Sample) Sample {
+		c := x.Counts
+		for range 4 {
+			x.Counts.add(c, 1)
+		}
+		x.Length = patience
+		return x
+	}
+	trusted, old := calm, in(Holding, 32)
+	trusted.Trust, old.Age = trustFor, memory
+	losing := with(sample(64, 5000, 5), func(x *Sample) { x.Lost = 1 })
+
+	for name, c := range map[string]struct {
+		from        State
+		x           Sample
+		phase       Phase
+		least, most float64 // of the limit
+	}{
+		"slow and backed up":           {calm, sample(300, 1000, 100), Draining, 2, 16},
+		"slow, with no backlog":        {calm, sample(100, 0, 100), Open, 0, 0},
+		"backed up, but prompt":        {calm, sample(64, 5000, 5), Open, 0, 0},
+		"a harmless number of calls":   {calm, sample(32, 5000, 100), Open, 0, 0},
+		"a few calls that hang":        {calm, with(sample(300, 1000, 100), func(x *Sample) { x.Prompt = x.Calls / 2 }), Open, 0, 0},
+		"a rush that has not returned": {calm, with(sample(300, 1000, 100), func(x *Sample) { x.Late = 0 }), Open, 0, 0},
+		"loads are lost":               {calm, losing, Draining, 2, 16},
+		"loads are lost, as before":    {trusted, losing, Open, 0, 0},
+		"earlier calls still run":      {in(Draining, 8), sample(200, 1000, 100), Draining, 8, 8},
+		"they have ended":              {in(Draining, 8), sample(8, 1000, 20), Measuring, 8, 8},
+		"latency has come down":        {in(Measuring, 8), sample(8, 1000, 5), Holding, 32, 32},
+		"it is below the baseline":     {in(Measuring, 8), sample(8, 1000, 2), Draining, 2, 4},
+		"it has not come down":         {in(Measuring, 8), long(sample(8, 1000, 100)), Open, 0, 0},
+		"above the target":             {in(Holding, 32), sample(32, 1000, 16), Holding, 22, 30},
+		"below the target":             {in(Holding, 32), sample(32, 1000, 5), Holding, 40, 46},
+		"below it, with slots unused":  {in(Holding, 32), sample(8, 1000, 5), Holding, 32, 32},
+		"the baseline is old":          {old, sample(32, 1000, 10), Draining, 8, 8},
+		"the demand has gone":          {in(Holding, 32), long(sample(8, 0, 5)), Open, 0, 0},
+	} {
+		if got, ok := Next(c.from, c.x); !ok || got.Phase != c.phase || got.Limit < c.least || got.Limit > c.most {
+			t.Errorf("%s: got %+v, %v; want phase %d and a limit from %v to %v", name, got, ok, c.phase, c.least, c.most)
+		}
+	}
+}
+
+func TestACrashedInstancesSlotsComeBack(t *testing.T) {
+	var l Ledger
+	r := Report{Want: 8, Ceiling: 8}
+	if got := l.Exchange(r, time.Hour).Granted; got != 8 {
+		t.Fatalf("the first instance got %d slots", got)
+	}
+	for after, want := range []int{0, 0, 0, 8} {
+		a := l.Exchange(r, time.Hour+time.Duration(after)*time.Second)
+		if r.Previous = a.Receipt; a.Granted != want || a.Members != 2 {
+			t.Errorf("after %d s the second got %d slots among %d members, want %d among 2", after, a.Granted, a.Members, want)
+		}
+	}
+}
+
+func TestADamagedStateCountsAsLost(t *testing.T) {
+	const numbers = "1 1 0 0 0 0 0 1 1 0 0 0 0 0 0 0 0 0 0 0 0"
+	for _, state := range []string{"", "{", `{"Phase":9,"Limit":2,"Baseline":1}`, `{"Phase":3,"Baseline":1}`, `{"Baseline":-1}`} {
+		if a, err := DecodeAnswer([]string{numbers, state}); err != nil || a.State != (State{}) {
+			t.Errorf("%q: got %+v, %v", state, a.State, err)
+		}
+	}
+	for _, reply := range [][]string{nil, {"1"}, {"1 2", ""}, {numbers + "x", ""}} {
+		if _, err := DecodeAnswer(reply); err == nil {
+			t.Errorf("%q was accepted", reply)
+		}
+	}
+}
