@@ -103,7 +103,11 @@ func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	c.tiers = local.NewPool(opts.LocalMaxBytes, c.store.Clock, r.Tasks)
 	c.gate = gate.New(gate.Config{
 		Slots: opts.MaxLoads, PerSecond: opts.LoadsPerSecond, Timeout: opts.QueueTimeout, Clock: c.store.Clock, Tasks: r.Tasks,
+		InFleet: opts.FleetMaxLoads != Off, Ceiling: opts.FleetMaxLoads, Logger: opts.Logger,
 	})
+	if b.Conn != nil {
+		c.gate.Send = c.store.LinkLimit(c.gate).Send
+	}
 	r.Start()
 	return c, nil
 }

@@ -29,7 +29,11 @@ type ClientOptions struct {
 	// MaxLoads is how many loader calls this instance may have running, whichever
 	// caches they are for. The default is 32.
 	MaxLoads int
-	// LoadsPerSecond limits the rate of those calls. By default nothing does.
+	// FleetMaxLoads is how many loader calls the whole fleet may have running. By default
+	// that is found by measurement, and only while the origin is overloaded. A number
+	// is a further ceiling at all times. Off leaves only the limits of each instance.
+	FleetMaxLoads int
+	// LoadsPerSecond limits the rate of this instance's calls. By default nothing does.
 	LoadsPerSecond float64
 	// QueueTimeout is the longest wait for a load slot. The default is 2 s.
 	QueueTimeout time.Duration

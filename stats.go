@@ -125,8 +125,21 @@ type ClientStats struct {
 	// LoadsRunning is how many of the MaxLoads slots are taken, and LoadsQueued
 	// how many keys wait for one. MaxLoads is Off if there is no limit.
 	LoadsRunning, LoadsQueued, MaxLoads int
+	Fleet                               FleetStats
 	// Caches are in the order of their names.
 	Caches []Stats
+}
+
+// FleetStats are what an instance has last heard of the fleet's load limit. It hears
+// only while it has loads. They are zero if FleetMaxLoads is Off.
+type FleetStats struct {
+	// Limiting says that the origin is overloaded, and the measured limit in force.
+	Limiting bool
+	// Limit is how many loader calls the fleet may have running, or zero for any number.
+	// Instances is how many have run loads in the last 10 to 20 s, and at least one.
+	Limit, Instances int
+	// Latency is that of recent loader calls, and Baseline theirs without overload.
+	Latency, Baseline time.Duration
 }
 
 // NodeStats describe one Redis master.
@@ -187,7 +200,7 @@ func (c *Client) Stats() ClientStats {
 	redis := c.store.Status()
 	s := ClientStats{
 		Degraded: c.caches.Fleet.Degraded(), Subscribed: redis.Subscribed,
-		RoundTrips: redis.RoundTrips, RedisErrors: redis.Errors, MaxLoads: c.opts.MaxLoads,
+		RoundTrips: redis.RoundTrips, RedisErrors: redis.Errors, MaxLoads: c.opts.MaxLoads, Fleet: FleetStats(c.gate.Limit()),
 	}
 	if s.MaxLoads == math.MaxInt {
 		s.MaxLoads = Off

@@ -22,6 +22,7 @@ func (o *ClientOptions) resolve() error {
 	o.Prefix, o.Logger = cmp.Or(o.Prefix, "levee"), cmp.Or(o.Logger, slog.Default())
 	c.Require(!strings.ContainsAny(o.Prefix, `{}*?[]\#`), `Prefix %q has one of {}*?[]\#, which are special in keys`, o.Prefix)
 	option.Number(&c, "MaxLoads", &o.MaxLoads, 32, math.MaxInt)
+	option.Number(&c, "FleetMaxLoads", &o.FleetMaxLoads, 0, Off)
 	option.Number(&c, "LoadsPerSecond", &o.LoadsPerSecond, 0, 0)
 	option.Number(&c, "LocalMaxBytes", &o.LocalMaxBytes, defaultLocalBytes, Off)
 	option.Duration(&c, "QueueTimeout", &o.QueueTimeout, 2*time.Second, Forever)

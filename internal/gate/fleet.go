@@ -1,23 +1,13 @@
 package gate
 
 import (
-	"log/slog"
+	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/leveecache/levee/internal/limit"
 	"github.com/leveecache/levee/internal/mono"
 )
-
-// FleetConfig makes a Gate keep to the fleet's limit.
-type FleetConfig struct {
-	// Ceiling is a further limit, unless it is zero.
-	Ceiling int
-	// Send starts an exchange, which ends in Answered or Unanswered. It must not wait.
-	// If it is nil, the instance is the whole fleet.
-	Send   func(limit.Report)
-	Logger *slog.Logger
-}
 
 // fleet is a Gate's part in the limit. The Gate's lock guards it.
 type fleet struct {
@@ -27,8 +17,8 @@ type fleet struct {
 }
 
 func (g *Gate) join() {
-	if g.Fleet != nil {
-		g.member = limit.NewMember(g.Slots, g.Fleet.Ceiling, rand.Uint64(), g.Clock.Now())
+	if g.InFleet {
+		g.member = limit.NewMember(g.Slots, min(g.Ceiling, math.MaxInt32), rand.Uint64(), g.Clock.Now())
 	}
 }
 
@@ -55,8 +45,8 @@ func (g *Gate) report(now mono.Time) (limit.Report, bool) {
 }
 
 func (g *Gate) send(r limit.Report) {
-	if g.Fleet.Send != nil {
-		g.Fleet.Send(r)
+	if g.Send != nil {
+		g.Send(r)
 		return
 	}
 	g.endExchange(func(now mono.Time) { g.member.Answered(g.ledger.Exchange(r, time.Duration(now)), now) })
@@ -81,14 +71,14 @@ func (g *Gate) endExchange(end func(mono.Time)) {
 // logChange may run under the lock, since the Logger only queues.
 func (g *Gate) logChange() {
 	s := g.member.Status()
-	if s.Engaged == g.engaged {
+	if s.Limiting == g.engaged {
 		return
 	}
-	if g.engaged = s.Engaged; s.Engaged {
-		g.Fleet.Logger.Warn("levee: the origin is overloaded; limiting the fleet's loads",
-			"limit", s.Limit, "instances", s.Members, "latency", s.Latency, "baseline", s.Baseline)
+	if g.engaged = s.Limiting; s.Limiting {
+		g.Logger.Warn("levee: the origin is overloaded; limiting the fleet's loads",
+			"limit", s.Limit, "instances", s.Instances, "latency", s.Latency, "baseline", s.Baseline)
 	} else {
-		g.Fleet.Logger.Info("levee: the fleet's loads are no longer limited")
+		g.Logger.Info("levee: the fleet's loads are no longer limited")
 	}
 }
 

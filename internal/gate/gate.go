@@ -6,11 +6,13 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/leveecache/levee/internal/limit"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/tasks"
 )
@@ -32,8 +34,14 @@ type Config struct {
 	Timeout time.Duration
 	Clock   mono.Clock
 	Tasks   *tasks.Group
-	// Fleet is nil if the instance takes no part in the fleet's limit.
-	Fleet *FleetConfig
+
+	// InFleet makes the Gate keep to the fleet's limit, and to Ceiling unless that is zero.
+	InFleet bool
+	Ceiling int
+	// Send starts an exchange, which ends in Answered or Unanswered, and must not wait.
+	// It may be set until the first job. If it is nil, the instance is the whole fleet.
+	Send   func(limit.Report)
+	Logger *slog.Logger
 }
 
 // A Gate bounds the loader calls of an instance. Waiting costs no goroutine: a

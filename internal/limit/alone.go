@@ -44,7 +44,7 @@ func (m *Member) spend(now mono.Time) {
 		taken, _ := m.used()
 		a.pay(taken, now)
 		a.pause = longestPause.Seconds() * (0.5 + m.random.Float64())
-		a.debt += (m.random.Float64() - 0.5) * m.state.Baseline
+		a.debt += (m.random.Float64() - 0.5) * targetFactor * m.state.Baseline
 	}
 }
 
@@ -65,8 +65,8 @@ func (m *Member) Failed(now mono.Time) {
 	}
 	// If the Report did arrive, taking the last one back again would take another's.
 	m.pending, m.idle, m.receipt.Levels, m.granted, m.brake.excused = false, false, Levels{}, 0, 0
-	if m.sent.Busy > 0 {
-		m.state.Latency = m.sent.latency()
+	if m.sent.Calls > 0 {
+		m.state.Latency = m.sent.Took.Seconds() / float64(m.sent.Calls)
 	}
 	if m.engaged() {
 		m.correctAlone(m.sent)
@@ -115,7 +115,8 @@ func (m *Member) calmConcurrency() (n float64) {
 // cannot be corrected by measuring, the loads must also have surged.
 func (m *Member) overloadedAlone(x Sample, now mono.Time) bool {
 	baseline := m.state.Baseline
-	if !m.brake.on() || baseline == 0 {
+	// For a slow origin a Sample is too short to show that no call is prompt.
+	if !m.brake.on() || baseline == 0 || now.Sub(m.brake.promptAt) < seconds(slowFactor*baseline) {
 		return false
 	}
 	calm := m.calmConcurrency() / baseline
@@ -127,14 +128,16 @@ func (m *Member) overloadedAlone(x Sample, now mono.Time) bool {
 
 func (m *Member) correctAlone(x Sample) {
 	a := m.alone
-	share, step := a.share, correction(m.state.Baseline, x.Counts, aRun)
-	obeyed := x.Calls > 0 && x.concurrency() <= math.Ceil(share)
+	// An instance's Sample is often shorter than a call, so only whole calls count.
+	refused := time.Duration(x.Failures) * seconds(slowFactor*m.state.Baseline)
+	share, step := a.share, correction(m.state.Baseline, x.Calls, x.Took+refused, aRun)
+	obeyed := x.concurrency() <= math.Ceil(share)
 	if step < 1 && obeyed || step > 1 && x.Queued > 0 {
 		share *= step
 	}
 	// If the origin is slow even at the lowest share, its calls have become longer.
 	if least := max(m.calmConcurrency(), 2*lowest/float64(m.members)); share < least {
-		if share = least; obeyed && step < 1 {
+		if share = least; obeyed && step < 1 && x.Failures == 0 {
 			m.state.Baseline /= step
 		}
 	}

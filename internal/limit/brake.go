@@ -13,11 +13,16 @@ const brakeStep = patience / 2
 // A brake delays an instance's new calls while too many of its running ones are late.
 // An overload would otherwise start so many before the first reports are in, that the
 // origin took seconds to finish them. It never holds a load for good: it lets one more
-// through for each that returns, and doubles that with time.
+// through for each that returns, and more with time.
 type brake struct {
 	// since is when too many calls were first late, or zero.
-	since    mono.Time
-	returned int
+	since mono.Time
+	// concurrency is what the late Sources run at once in calm. returned counts the
+	// calls that have succeeded since.
+	concurrency float64
+	returned    int
+	// promptAt is when a call last returned in no more than the usual time.
+	promptAt mono.Time
 	// excused calls may run at once, since the fleet as a whole has few late ones.
 	excused int
 }
@@ -36,12 +41,12 @@ func (m *Member) brakes(now mono.Time) bool {
 	if m.taken < max(m.lateAllowed(0), b.excused) {
 		return false
 	}
-	worst, allowed := m.tooLate(now)
-	if worst == nil {
-		return false
-	}
 	if !b.on() {
-		b.since, b.returned = now, 0
+		worst, concurrency := m.tooLate(now)
+		if worst == nil {
+			return false
+		}
+		*b = brake{since: now, concurrency: concurrency, promptAt: b.promptAt}
 		m.exemptUnlike(worst.usual)
 	}
 	taken := 0
@@ -50,13 +55,17 @@ func (m *Member) brakes(now mono.Time) bool {
 			taken += s.taken
 		}
 	}
-	return taken>>(now.Sub(b.since)/brakeStep) >= allowed+b.returned
+	steps := int(now.Sub(b.since) / brakeStep)
+	if m.alone != nil && m.state.Baseline > 0 { // its own verdict takes longer than the fleet's
+		return taken-b.returned >= m.lateAllowed(b.concurrency)+steps
+	}
+	return (taken-b.returned)>>steps >= m.lateAllowed(b.concurrency)
 }
 
 // tooLate returns the Source with the most late calls, if the instance has all
-// that it is allowed.
-func (m *Member) tooLate(now mono.Time) (worst *Source, allowed int) {
-	late, most, concurrency := 0, 0, 0.0
+// that it is allowed, and what the Sources with any run at once in calm.
+func (m *Member) tooLate(now mono.Time) (worst *Source, concurrency float64) {
+	late, most := 0, 0
 	for _, s := range m.sources {
 		n := s.late(m.state.Baseline, now)
 		if n == 0 || s.exempt {
@@ -66,10 +75,10 @@ func (m *Member) tooLate(now mono.Time) (worst *Source, allowed int) {
 			most, worst = n, s
 		}
 	}
-	if allowed = m.lateAllowed(concurrency); late < allowed {
-		return nil, allowed
+	if late < m.lateAllowed(concurrency) {
+		return nil, 0
 	}
-	return worst, allowed
+	return worst, concurrency
 }
 
 // exemptUnlike spares the caches whose latency is far from that of the one in trouble.

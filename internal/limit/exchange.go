@@ -34,7 +34,8 @@ type exchange struct {
 	loaded, losing bool
 	// idle says that it has long had no loads, and so no news. If a limit was in
 	// force then, its next load asks first.
-	idle bool
+	idle   bool
+	wokeAt mono.Time // by that load
 }
 
 // DueAt returns when the instance needs an exchange, if no regular one comes first.
@@ -45,6 +46,8 @@ func (m *Member) DueAt() mono.Time {
 		return mono.Never
 	case m.activeAt == 0 && m.loaded: // its first load: it knows nothing of the fleet
 		return m.reportedAt
+	case m.state.Baseline == 0 && m.alone == nil && m.taken > 2*max(1, m.need): // the rest may be starting too
+		return m.reportedAt.Add(shortestGap)
 	case m.slots() == 0 && !m.brake.on() && !m.losing && !news:
 		return m.overdueAt()
 	}
@@ -66,7 +69,7 @@ func (m *Member) overdueAt() mono.Time {
 	if m.idle && !m.loaded {
 		return mono.Never
 	}
-	return m.reportedAt.Add(overdue)
+	return max(m.reportedAt, m.wokeAt).Add(overdue)
 }
 
 // urgent reports whether a load, here or in another instance, waits for an exchange.
@@ -106,6 +109,9 @@ func (m *Member) Report(now mono.Time) (Report, bool) {
 	x := m.collect(now)
 	taken, queued := m.used()
 	active := x != Sample{Length: x.Length} || m.taken > 0 || m.loaded || queued > 0
+	if m.activeAt == 0 { // made because of a load, so not at a typical moment
+		x.Levels = Levels{}
+	}
 	if m.reportedAt, m.loaded, m.losing = now, false, false; active {
 		m.activeAt = now
 	} else if m.receipt.Levels == (Levels{}) {
@@ -115,10 +121,9 @@ func (m *Member) Report(now mono.Time) (Report, bool) {
 	r := Report{Counts: x.Counts, Levels: x.Levels, Ceiling: m.ceiling, Previous: m.receipt, Proposal: m.proposal}
 	if m.slots() > 0 && active {
 		r.Want = min(m.want(taken+queued), m.most)
+		r.Held = max(taken, min(m.granted, r.Want)) // it may use the old grant until it hears of the new one
 	}
-	// It may use the old grant until it hears of the new one.
 	m.granted = min(m.granted, r.Want)
-	r.Held = max(taken, m.granted)
 	m.pending, m.sent, m.need, m.proposal = true, x, taken+queued, Proposal{}
 	m.asked = queued > 0 && (m.slots() > 0 || m.brake.on())
 	return r, true
@@ -139,7 +144,10 @@ func (m *Member) collect(now mono.Time) Sample {
 
 // rest takes the place of an exchange in an instance without loads.
 func (m *Member) rest(now mono.Time) {
-	m.granted, m.brake, m.asked, m.proposal = 0, brake{}, false, Proposal{}
+	m.granted, m.brake, m.asked = 0, brake{}, false
+	if m.proposal.State.Phase != Open || m.engaged() { // one from calm keeps, or a sparse fleet would learn nothing
+		m.proposal = Proposal{}
+	}
 	if m.idle = now.Sub(m.activeAt) >= grantLife; m.idle && m.alone != nil {
 		m.openAlone()
 	}

@@ -89,6 +89,9 @@ func (m *Member) Take(c *Call, s *Source, keys int, now mono.Time) {
 	s.batch += (float64(keys) - s.batch) / fewCalls
 	s.taken++
 	m.taken++
+	if m.idle && !m.loaded {
+		m.wokeAt = now
+	}
 	m.loaded = true
 }
 
@@ -110,12 +113,14 @@ func (m *Member) End(c *Call, succeeded bool, now mono.Time) {
 		s.counts.Failures++
 		return
 	}
-	took := now.Sub(c.began)
-	if s.succeeded(took, s.expected(m.state.Baseline)); s.exempt {
+	took, expected := now.Sub(c.began), s.expected(m.state.Baseline)
+	if s.succeeded(took, expected); s.exempt {
 		return
 	}
-	m.brake.returned++
-	if m.calm(s.Waiting, now) || s.seen < fewCalls && !m.engaged() {
+	if m.brake.returned++; took <= expected {
+		m.brake.promptAt = now
+	}
+	if m.calm(s.Waiting, now) || m.state.Baseline == 0 {
 		s.learn(took)
 	}
 }
@@ -146,20 +151,24 @@ func (m *Member) Lose(s *Source, waited time.Duration) {
 	}
 }
 
-// Status is what an instance knows of the limit.
+// Status is what an instance knows of the limit. It converts to levee.FleetStats.
 type Status struct {
-	// Engaged says that the origin is overloaded.
-	Engaged bool
+	// Limiting says that the origin is overloaded.
+	Limiting bool
 	// Limit is the fleet's, with the ceiling, or zero for none.
-	Limit, Members    int
+	Limit, Instances  int
 	Latency, Baseline time.Duration
 }
 
 // Status returns what the latest exchange has shown.
 func (m *Member) Status() Status {
-	s := Status{m.engaged(), m.slots(), m.members, seconds(m.state.Latency), seconds(m.state.Baseline)}
+	latest := m.state
+	if m.proposal.Version != 0 {
+		latest = m.proposal.State
+	}
+	s := Status{m.engaged(), m.slots(), m.members, seconds(latest.Latency), seconds(latest.Baseline)}
 	if m.idle {
-		s.Engaged, s.Limit = false, m.ceiling
+		s.Limiting, s.Limit = false, m.ceiling
 	}
 	return s
 }

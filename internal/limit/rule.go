@@ -33,14 +33,15 @@ const (
 	// than that factor, never is.
 	backlogFactor = 10
 
-	// harmless is how many calls at once are never limited: what one instance runs
-	// by default. Fewer are also too few to judge an origin by.
+	// harmless is what one instance runs at once by default. The limit engages only
+	// above half as many again, so not for one instance's burst beside calm traffic.
+	// Fewer calls are also too few to judge an origin by.
 	harmless = 32
 	// evidence is how many calls give their mean to within a quarter, for the usual
 	// mixes of short and long queries. fewCalls give its order of magnitude.
 	evidence = 100
 	fewCalls = 8
-	// lowest is the lowest limit. With one slot the origin would idle at each handover.
+	// lowest is the lowest limit that is held. With one slot the origin would idle at each handover.
 	lowest = 2
 	// Halving the calls halves the latency of a saturated origin, and leaves that of
 	// any other alone. halfway is the geometric middle.
@@ -90,7 +91,8 @@ func Next(s State, x Sample) (State, bool) {
 	if s.Latency = x.latency(); s.Phase == Open {
 		return s.watch(x), true
 	}
-	s.Best = max(s.Best, x.rate())
+	// Calls that have shared the origin for long end in a bunch, at more than its rate.
+	s.Best += max(0, x.rate()-s.Best) * min(1, x.Length.Seconds()/patience.Seconds())
 	if s.Quiet += x.Length; x.demand() > s.Limit {
 		s.Quiet = 0
 	}
@@ -99,7 +101,9 @@ func Next(s State, x Sample) (State, bool) {
 		s = s.open()
 	case !s.obeyed(x): // a lower limit would not end the earlier calls any sooner
 	case s.Phase == Draining:
-		s.Phase = Measuring
+		s = s.drained()
+	case x.Busy == 0 && x.Queued > 0: // crashed instances, or abandoned calls, have the slots
+		s.Limit *= 2
 	case s.Phase == Measuring:
 		s = s.measure(x)
 	default:
@@ -123,7 +127,7 @@ func (s State) enough(x Sample) bool {
 }
 
 // obeyed allows for reports that cover a little more than the Sample's Length.
-func (s State) obeyed(x Sample) bool { return x.concurrency()*halfway <= s.Limit }
+func (s State) obeyed(x Sample) bool { return x.concurrency()*halfway <= math.Ceil(s.Limit) }
 
 // clears returns the loads that are no backlog for an origin at a rate.
 func clears(rate, baseline float64) float64 {
@@ -137,10 +141,10 @@ func (s State) watch(x Sample) State {
 	backedUp := x.demand() > harmless+clears(rate, baseline)
 	overloaded := backedUp && s.Seen >= harmless && x.slow(baseline)
 	switch {
-	case (overloaded || s.doubts(x, rate)) && x.Running+x.Failures > harmless:
+	case (overloaded || s.doubts(x, rate)) && x.Running+x.Failures > harmless*3/2:
 		s.Phase, s.Baseline, s.Before, s.Best = Draining, baseline, s.Latency, s.Rate
 		// Half of what the origin runs without queueing, if the baseline is right.
-		s.Limit = max(lowest, min(rate*baseline/2, float64(x.Running)/slowFactor))
+		s.Limit = max(1, min(rate*baseline/2, float64(x.Running)/slowFactor))
 	case !backedUp || s.Seen < harmless || 2*x.Prompt > x.Calls:
 		s = s.learn(x)
 	}
@@ -170,30 +174,40 @@ func (s State) learn(x Sample) State {
 	calls, took := float64(x.Calls), x.Took.Seconds()
 	if s.Seen >= harmless { // the start of an overload must not become the baseline
 		took = min(took, slowFactor*s.Baseline*max(calls, fewCalls))
+		if x.Took.Seconds() < x.Busy.Seconds()/2 { // calls begin faster than they end
+			took = min(took, s.Baseline*calls)
+		}
 	}
 	s.Seen = max(s.Seen*(1-forget), min(s.Seen, evidence)) + calls
 	s.Baseline = max(time.Microsecond.Seconds(), s.Baseline+(took-calls*s.Baseline)/max(s.Seen, 1))
 	return s
 }
 
+// drained begins a measurement. The calls that have just ended may have shown that
+// the origin has room for a quicker one.
+func (s State) drained() State {
+	if s.Phase = Measuring; s.Age > 0 {
+		s.Limit = max(s.Limit, min(s.Best*s.Baseline/2, fewCalls))
+	}
+	return s
+}
+
 func (s State) measure(x Sample) State {
-	if x.Calls == 0 && x.Busy == 0 { // abandoned calls have all the slots
-		return s.open()
-	} else if x.Calls == 0 {
+	if x.Calls == 0 {
 		return s
 	}
-	saturated := s.Latency < halfway*s.Baseline && s.Limit > lowest
-	// If the calls have become longer, Best is of shorter ones.
-	unqueued := s.Best * min(s.Baseline, s.Latency)
+	saturated := s.Latency < halfway*s.Baseline && s.Limit > 1
+	// If the calls have become longer, Best is of shorter ones, and the calm traffic needs more slots.
+	unqueued := max(s.Best*min(s.Baseline, s.Latency), s.Rate*s.Latency*halfway)
 	s.Baseline, s.Seen, s.Age = max(s.Latency, time.Microsecond.Seconds()), max(s.Seen, evidence), 0
 	switch {
 	case saturated: // it may be quicker still
-		s.Phase, s.Limit = Draining, max(lowest, s.Limit*halfway/2)
+		s.Phase, s.Limit = Draining, max(1, s.Limit*halfway/2)
 	case s.Before > 0 && s.Latency > halfway*s.Before: // the fleet's calls did not make it slow
 		s.Trust = trustFor
 		s = s.open()
 	default:
-		s.Phase, s.Limit, s.Before, s.Best = Holding, max(s.Limit, targetFactor*unqueued), 0, unqueued/s.Baseline
+		s.Phase, s.Limit, s.Before, s.Best = Holding, max(lowest, s.Limit, targetFactor*unqueued), 0, unqueued/s.Baseline
 	}
 	return s
 }
@@ -204,11 +218,11 @@ func (s State) hold(x Sample) State {
 	if x.Calls >= evidence && s.Latency < halfway*s.Baseline {
 		s.Baseline *= halfway
 	}
-	if step := correction(s.Baseline, x.Counts, evidence); step < 1 || x.Queued > 0 && float64(x.Held) >= halfway*s.Limit {
+	if step := correction(s.Baseline, x.Calls, x.Busy, evidence); step < 1 || x.Queued > 0 && float64(x.Held) >= halfway*s.Limit {
 		s.Limit = max(lowest, s.Limit*step)
 	}
-	low := max(lowest, s.Baseline*s.Best/2)
-	if s.Age += x.Length; s.Age >= memory || s.Limit <= low && s.Latency > targetFactor*s.Baseline {
+	low := max(1, s.Baseline*s.Best/2)
+	if s.Age += x.Length; s.Age >= memory || s.Limit <= max(lowest, low) && s.Latency*halfway > targetFactor*s.Baseline {
 		s.Phase, s.Limit, s.Best = Draining, low, x.rate()
 	}
 	return s
@@ -216,9 +230,9 @@ func (s State) hold(x Sample) State {
 
 // correction returns the factor by which to change a limit. It goes half of the way,
 // since its effect shows only a Sample later, and less for fewer calls than enough.
-func correction(baseline float64, c Counts, enough float64) float64 {
+func correction(baseline float64, calls int, busy time.Duration, enough float64) float64 {
 	doubt := enough * baseline / 2
-	ratio := (float64(c.Calls)*targetFactor*baseline + doubt) / (c.Busy.Seconds() + doubt)
+	ratio := (float64(calls)*targetFactor*baseline + doubt) / (busy.Seconds() + doubt)
 	return max(halfway, math.Sqrt(ratio))
 }
 

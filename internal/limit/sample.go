@@ -40,7 +40,7 @@ func (x Sample) demand() float64 {
 // slow reports whether calls in general are slow. The mean alone would also rise
 // for a few that hang, and for a rush of calls that have had no time to finish.
 func (x Sample) slow(baseline float64) bool {
-	return x.latency() > slowFactor*baseline && x.Prompt*fewCalls <= x.Calls+x.Failures && 2*x.Late >= x.Running
+	return x.latency() > slowFactor*baseline && x.Prompt*fewCalls <= x.Calls+x.Failures && slowFactor*x.Late >= x.Running
 }
 
 func (c *Counts) add(d Counts, sign int) {

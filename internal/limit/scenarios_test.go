@@ -100,6 +100,8 @@ var overloads = []variant{
 	{"ramp", func(s *scenario) { s.ramp, s.deadline = 15, 15; s.incident, s.stop, s.end = 3, s.stop+12, s.end+12 }},
 	{"beside-an-api", func(s *scenario) { s.sideRate = 10 * float64(min(s.instances, 100)) }},
 	{"cold", cold},
+	{"long-queries", func(s *scenario) { s.mean = 0.025 }},
+	{"long-queries-redis-dies", func(s *scenario) { s.mean, s.redisDies, s.deadline = 0.025, s.start, 5 }},
 }
 
 func api(s *scenario, calm, incident float64) {
@@ -116,6 +118,11 @@ var healthy = []variant{
 	{"api-20x-demand", func(s *scenario) { api(s, 0.03, 0.6) }},
 	{"api-3x-latency", func(s *scenario) { api(s, 0.2, 0.2); s.slowdown = 3 }},
 	{"api-6x-latency", func(s *scenario) { api(s, 0.1, 0.1); s.slowdown = 6 }},
+	{"api-40x-latency", func(s *scenario) {
+		api(s, 0.6, 0.6)
+		s.mean, s.slowdown, s.calm, s.incident = queryTime, 40, 0.015, 0.015
+	}},
+	{"batches", func(s *scenario) { s.maxBatch, s.keysPerRead, s.mean, s.calm, s.incident = 100, 20, 0.02, 0.1, 0.3 }},
 	{"stall", func(s *scenario) { s.calm, s.incident, s.stall = 0.2, 0.2, 0.5 }},
 	{"outage", func(s *scenario) { s.calm, s.redisDies = 0.03, s.start }},
 	{"outage-shift", func(s *scenario) { s.slowdown, s.calm, s.incident, s.redisDies = 8, 0.07, 0.07, s.start }},

@@ -29,8 +29,7 @@ type prober struct {
 func (p *prober) probe() {
 	s, keys := p.store, p.scratchKeys()
 	layout, sentAt := s.Layout(), s.Clock.Now()
-	ops := p.probeOps(layout, keys, sentAt)
-	p.send(ops)
+	ops := p.sendWithReport(p.probeOps(layout, keys, sentAt))
 	clock, probes := &ops[0], ops[1:1+len(keys)]
 	p.readClock(clock, probes[0].Err == nil, layout, sentAt)
 	if probes[0].kind == kindStamp {

@@ -34,6 +34,7 @@ const (
 	kindPut
 	kindProbe
 	kindStamp
+	kindLimit
 	kindCheck
 	kindClock
 	kindTime
@@ -64,6 +65,7 @@ var scripts = [kinds]script{
 	kindPut:     loadScript("put", true),
 	kindProbe:   loadScript("probe", false),
 	kindStamp:   loadScript("stamp", false),
+	kindLimit:   loadScript("limit", false),
 	kindCheck:   loadScript("check", false),
 	kindClock:   loadScript("clock", false),
 	kindPublish: loadScript("publish", false),

@@ -64,6 +64,7 @@ type Store struct {
 	heardSince atomic.Int64 // no message has been missed since, as far as is known
 	stamps     stamps
 	heartbeats heartbeats
+	limit      atomic.Pointer[LimitLink]
 	// These call for a new look at the topology.
 	nodeFailed   chan struct{}
 	batchRefused atomic.Bool
