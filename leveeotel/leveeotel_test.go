@@ -139,6 +139,10 @@ func (r *rig) collect(t *testing.T) (lines []string) {
 			for _, p := range data.DataPoints {
 				add("gauge", p.Attributes, float64(p.Value))
 			}
+		case metricdata.Gauge[float64]:
+			for _, p := range data.DataPoints {
+				add("gauge", p.Attributes, p.Value)
+			}
 		case metricdata.Histogram[float64]:
 			for _, p := range data.DataPoints {
 				add("bucket", p.Attributes, p.Bounds[slices.Index(p.BucketCounts, p.Count)])
@@ -157,12 +161,14 @@ func TestMetricsFollowStatsUntilUnregistered(t *testing.T) {
 			_, err := r.cache.Get(t.Context(), 1)
 			testenv.Check(t, err)
 		}
+		time.Sleep(5 * time.Second) // for the fleet's figures
 		const reads = "counter levee.reads{cache=row,client=a} 3"
 		lines := r.collect(t)
 		for _, want := range []string{
 			reads,
 			"counter levee.answers{cache=row,client=a,result=local} 2",
 			"gauge levee.load_slots.limit{client=a} 1",
+			"gauge levee.fleet.baseline{client=a} 0.003s",
 			"bucket levee.load.duration{cache=row,client=a} 0.004096s",
 			"bucket levee.wait.duration{cache=row,client=a} 0.004096s",
 		} {

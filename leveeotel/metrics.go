@@ -22,14 +22,13 @@ const scope = "github.com/leveecache/levee/leveeotel"
 // which several clients can be told apart.
 func RegisterMetrics(client *levee.Client, provider metric.MeterProvider, attrs ...attribute.KeyValue) (metric.Registration, error) {
 	meter := provider.Meter(scope)
-	var instruments []metric.Int64Observable
-	var observables []metric.Observable
+	var instruments []metric.Observable
 	for _, m := range metrics.All {
 		instrument, err := newInstrument(meter, m)
 		if err != nil {
 			return nil, fmt.Errorf("leveeotel: %s: %w", m.Name, err)
 		}
-		instruments, observables = append(instruments, instrument), append(observables, instrument)
+		instruments = append(instruments, instrument)
 	}
 	return meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
 		stats := client.Stats()
@@ -39,17 +38,25 @@ func RegisterMetrics(client *levee.Client, provider metric.MeterProvider, attrs 
 				for j, label := range labels {
 					series = append(series, attribute.String(m.Labels[j], label))
 				}
-				observer.ObserveInt64(instruments[i], value, metric.WithAttributes(series...))
+				switch instrument := instruments[i].(type) {
+				case metric.Int64Observable:
+					observer.ObserveInt64(instrument, value, metric.WithAttributes(series...))
+				case metric.Float64Observable:
+					observer.ObserveFloat64(instrument, m.Value(value), metric.WithAttributes(series...))
+				}
 			})
 		}
 		return nil
-	}, observables...)
+	}, instruments...)
 }
 
-func newInstrument(meter metric.Meter, m metrics.Metric) (metric.Int64Observable, error) {
+func newInstrument(meter metric.Meter, m metrics.Metric) (metric.Observable, error) {
 	help, unit := metric.WithDescription(m.Help), metric.WithUnit(m.Unit)
-	if m.Kind == metrics.Counter {
+	switch {
+	case m.Kind == metrics.Counter:
 		return meter.Int64ObservableCounter(m.Name, help, unit)
+	case m.Unit == metrics.Seconds:
+		return meter.Float64ObservableGauge(m.Name, help, unit)
 	}
 	return meter.Int64ObservableGauge(m.Name, help, unit)
 }

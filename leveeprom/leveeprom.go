@@ -42,7 +42,7 @@ func (c *collector) addMetric(m metrics.Metric) {
 	desc := prometheus.NewDesc(name, m.Help, m.Labels, nil)
 	c.families = append(c.families, family{desc, func(stats *levee.ClientStats, out chan<- prometheus.Metric) {
 		m.Read(stats, func(value int64, labels ...string) {
-			out <- prometheus.MustNewConstMetric(desc, kind, float64(value), labels...)
+			out <- prometheus.MustNewConstMetric(desc, kind, m.Value(value), labels...)
 		})
 	}})
 }

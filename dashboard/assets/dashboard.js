@@ -89,6 +89,17 @@ function redisFacts({ Nodes: nodes, Degraded, Subscribed }) {
   return [...servers, ["Invalidations", state(Subscribed, "subscribed", "not heard")]];
 }
 
+// fleetFacts has nothing if FleetMaxLoads is Off.
+function fleetFacts({ Limiting, Limit, Instances, Latency, Baseline }) {
+  if (Instances === 0) return [];
+  const limit = `${count(Limit)} at once`;
+  return [
+    ["Fleet's load limit", Limiting ? pill(limit, "warn") : Limit > 0 ? limit : "not needed"],
+    ["Instances with loads", count(Instances)],
+    ["Query time against baseline", Baseline > 0 ? `${duration(Latency / 1e9)} against ${duration(Baseline / 1e9)}` : "–"],
+  ];
+}
+
 function showHealth(stats) {
   const open = cachesOf(stats).filter((cache) => cache.BreakerOpen);
   const slots = `${stats.LoadsRunning} of ${stats.MaxLoads}`;
@@ -98,6 +109,7 @@ function showHealth(stats) {
     ["Pending replays", stats.PendingReplays > 0 ? pill(count(stats.PendingReplays), "warn") : "0"],
     ["Load slots in use", stats.MaxLoads < 0 ? `${stats.LoadsRunning}` : stats.LoadsRunning < stats.MaxLoads ? slots : pill(slots, "warn")],
     ["Keys waiting for a slot", count(stats.LoadsQueued)],
+    ...fleetFacts(stats.Fleet),
   ];
   replace($("health"), facts.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
 }

@@ -48,6 +48,7 @@ export function findings(history) {
   return [
     ...ofCaches("failing", "Database failing", "bad", "Queries keep failing, so the breaker lets only probes through."),
     ...ofCaches("shedding", "Shedding load", "bad", `Reads were refused ${lately}, to protect the database.`),
+    ...ofInstance(recent.some((s) => s.Fleet?.Limiting), "Database overloaded", "warn", `It was slow and backed up ${lately}, so the fleet limited its queries.`),
     ...ofInstance(now.Degraded, "Redis degraded", "warn", "Some or all of Redis is out of use, so this instance loads for itself."),
     ...ofCaches("slow", "Database slow", "warn", `A query had run for over ${slowSeconds} s ${lately}.`),
     ...ofInstance(recent.some((s) => slotsStayFull(history, s)), "Load slots full", "warn", `Every slot was taken ${lately}, so misses had to wait.`),

@@ -108,4 +108,15 @@ var All = []Metric{
 		}},
 	ofClient(Gauge, "levee.queued_keys", "Keys that wait for a load slot.",
 		func(s *levee.ClientStats) int64 { return int64(s.LoadsQueued) }),
+
+	ofClient(Gauge, "levee.fleet.limiting", "1 while the origin is overloaded and the fleet's loads are limited.",
+		func(s *levee.ClientStats) int64 { return oneIf(s.Fleet.Limiting) }),
+	ofFleet("levee.fleet.limit", "", "Loader calls that the fleet may have running, or 0 for any number.",
+		func(f levee.FleetStats) int64 { return int64(f.Limit) }),
+	ofFleet("levee.fleet.instances", "", "Instances that have run loads lately.",
+		func(f levee.FleetStats) int64 { return int64(f.Instances) }),
+	ofFleet("levee.fleet.latency", Seconds, "Mean time of the fleet's recent loader calls.",
+		func(f levee.FleetStats) int64 { return int64(f.Latency) }),
+	ofFleet("levee.fleet.baseline", Seconds, "Mean time of a loader call without overload.",
+		func(f levee.FleetStats) int64 { return int64(f.Baseline) }),
 }

@@ -5,6 +5,7 @@ package metrics
 
 import (
 	"strings"
+	"time"
 
 	"github.com/leveecache/levee"
 )
@@ -32,8 +33,16 @@ type Metric struct {
 	Name, Unit, Help string
 	Kind             Kind
 	Labels           []string
-	// Read emits each of the metric's series, which may be none.
+	// Read emits each of the metric's series, which may be none. A time is in nanoseconds: see Value.
 	Read func(*levee.ClientStats, Emit)
+}
+
+// Value returns an emitted value in the Metric's Unit.
+func (m Metric) Value(emitted int64) float64 {
+	if m.Unit == Seconds {
+		return time.Duration(emitted).Seconds()
+	}
+	return float64(emitted)
 }
 
 // Emit takes the value of one series, and a value for each of Metric.Labels.
@@ -94,6 +103,15 @@ func ofBloom(kind Kind, name, unit, help string, value func(levee.BloomStats) in
 			emit(value(s.Bloom))
 		}
 	})
+}
+
+// ofFleet has no series if FleetMaxLoads is Off.
+func ofFleet(name, unit, help string, value func(levee.FleetStats) int64) Metric {
+	return Metric{Name: name, Unit: unit, Help: help, Kind: Gauge, Read: func(s *levee.ClientStats, emit Emit) {
+		if s.Fleet.Instances > 0 {
+			emit(value(s.Fleet))
+		}
+	}}
 }
 
 func oneIf(condition bool) int64 {

@@ -16,7 +16,7 @@ func number(v reflect.Value, path string, paths map[int64]string) {
 		if value.CanInt() || value.CanUint() {
 			value.Set(reflect.ValueOf(n).Convert(field.Type))
 			paths[n] = path
-		} else if field.Type == reflect.TypeFor[levee.BloomStats]() {
+		} else if field.Type == reflect.TypeFor[levee.BloomStats]() || field.Type == reflect.TypeFor[levee.FleetStats]() {
 			number(value, path, paths)
 		}
 	}
@@ -45,7 +45,7 @@ func TestWhatDoesNotApplyHasNoSeries(t *testing.T) {
 	for _, m := range metrics.All {
 		m.Read(&stats, func(int64, ...string) { names = append(names, m.Name) })
 	}
-	for _, name := range []string{"levee.bloom.ready", "levee.redis.subscribed", "levee.load_slots.limit"} {
+	for _, name := range []string{"levee.bloom.ready", "levee.redis.subscribed", "levee.load_slots.limit", "levee.fleet.limit"} {
 		if slices.Contains(names, name) {
 			t.Errorf("%s has a series", name)
 		}

@@ -73,6 +73,9 @@ func TestRulesOverAMinute(t *testing.T) {
 				c.Errors--
 			}
 		}, []string{"0 Healthy", "5 Queries failing"}},
+		"the fleet limits its loads": {func(second int, in *levee.ClientStats, _ *levee.Stats) {
+			in.Fleet.Limiting = second >= 5 && second < 10
+		}, []string{"0 Healthy", "5 Database overloaded", "24 Healthy"}},
 		"callers time out": {func(_ int, _ *levee.ClientStats, c *levee.Stats) {
 			c.Errors++
 		}, []string{"0 Healthy", "3 Reads failing"}},

@@ -112,6 +112,14 @@ func TestHangingDatabaseGivesAWarningThatStays(t *testing.T) {
 	want(t, page, shows("status", `Database slow`))
 }
 
+func TestTheFleetsFiguresAreShown(t *testing.T) {
+	t.Parallel()
+	client := fleettest.New(t, "memory://", levee.ClientOptions{FleetMaxLoads: 12}).Client()
+	read(t, newRowCache(t, client, "product", fleettest.NewOrigin(10)), 1, 2, 3)
+	page := openDashboard(t, client)
+	page.Wait(shows("health", `load limit12 at onceInstances with loads1Query time against baseline.*s against .*s`))
+}
+
 func TestClusterShowsWhichMasterIsDown(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.NewCluster(t, testenv.ClusterOptions{})
