@@ -107,6 +107,19 @@ func TestOutageIsSkippedWhereNoProxyCanStandInFront(t *testing.T) {
 	}
 }
 
+func TestALargeFleetKeepsItsDatabaseAnsweringOnlyWithTheLimit(t *testing.T) {
+	size := Size{Products: Full.Products, Span: time.Second}
+	cfg := stage.Config{RedisURL: testenv.NewRedis(t, testenv.RedisOptions{}).URL(), RedisTimeout: patient}
+	result, err := largeFleet(size).Run(t.Context(), open(t, cfg, size.Products), func(string) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Log(result)
+	if off, on := result.Rows[0], result.Rows[1]; on.Peak >= off.Peak || on.Errors >= off.Errors || on.Wrong+off.Wrong > 0 {
+		t.Errorf("%+v", result.Rows)
+	}
+}
+
 func TestAbsentIDsAreLoadedAlwaysOnceOrHardlyAtAll(t *testing.T) {
 	rows := play(t, "absent-ids", stage.Config{RedisTimeout: patient})
 	if plain, cached, bloom := rows[0], rows[1], rows[2]; plain.Keys != plain.Requests || cached.Keys > small.Products || bloom.Keys > cached.Keys || bloom.Before == 0 {

@@ -26,6 +26,8 @@ type Counts struct {
 type Reader struct {
 	table *Table
 	pool  chan struct{}
+	// Before, if set, stands in for the table's Latency, and comes before the pool.
+	Before func(context.Context) error
 
 	mu      sync.Mutex
 	counts  Counts
@@ -81,13 +83,20 @@ func (r *Reader) Product(ctx context.Context, id int64) (Product, error) {
 // Products reads many rows in one query.
 func (r *Reader) Products(ctx context.Context, ids []int64) (map[int64]Product, error) {
 	defer r.count(ids)()
+	latency := r.table.Latency
+	if r.Before != nil {
+		if err := r.Before(ctx); err != nil {
+			return nil, err
+		}
+		latency = 0
+	}
 	select {
 	case r.pool <- struct{}{}:
 		defer func() { <-r.pool }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	time.Sleep(r.table.Latency)
+	time.Sleep(latency)
 
 	list := make([]string, len(ids))
 	for i, id := range ids {

@@ -1,15 +1,17 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/cmd/levee/internal/origin"
 )
 
-// Instances is the size of every Fleet. Each has a Redis connection of its own.
+// Instances is the usual size of a Fleet. Each has a Redis connection of its own.
 const Instances = 4
 
 // A Plan is what all kinds of cache are set up with.
@@ -18,6 +20,8 @@ type Plan struct {
 	TTL func(origin.Product) time.Duration
 	// Link, if set, is the fleet's way to Redis.
 	Link *Link
+	// Instances, unless it is zero, is the size of the fleet.
+	Instances int
 }
 
 const longTTL = 10 * time.Minute
@@ -60,7 +64,7 @@ func (s *Stage) Start(ctx context.Context, design Design, plan Plan) (*Fleet, er
 	if f.ttl == nil {
 		f.ttl = func(origin.Product) time.Duration { return longTTL }
 	}
-	for range Instances {
+	for range cmp.Or(plan.Instances, Instances) {
 		in, err := design.start(f)
 		if err == nil {
 			f.instances = append(f.instances, in)
@@ -86,7 +90,7 @@ func (f *Fleet) Close() {
 // instance, and judges the answer.
 func (f *Fleet) Read(ctx context.Context, caller int, id int64) (origin.Verdict, time.Duration) {
 	began := time.Now()
-	p, err := f.instances[caller%Instances].get(ctx, id)
+	p, err := f.instances[caller%len(f.instances)].get(ctx, id)
 	took := time.Since(began)
 	return f.stage.Table.Judge(id, p, err), took
 }
@@ -94,7 +98,12 @@ func (f *Fleet) Read(ctx context.Context, caller int, id int64) (origin.Verdict,
 // Fill puts products in Redis and in no instance's memory, as if they had been
 // cached before the fleet was last restarted.
 func (f *Fleet) Fill(ctx context.Context, ids []int64) error {
-	in, err := f.design.start(f)
+	design := f.design
+	if d, ok := design.(Levee); ok { // its loads say nothing of the incident's database
+		d.Singly, d.FleetMaxLoads = false, levee.Off
+		design = d
+	}
+	in, err := design.start(f)
 	if err != nil {
 		return err
 	}
@@ -104,8 +113,8 @@ func (f *Fleet) Fill(ctx context.Context, ids []int64) error {
 
 // Warm has all instances preload the products at once.
 func (f *Fleet) Warm(ctx context.Context, ids []int64) error {
-	errs := make([]error, Instances)
-	Together(Instances, func(i int) { errs[i] = f.instances[i].preload(ctx, ids) })
+	errs := make([]error, len(f.instances))
+	Together(len(errs), func(i int) { errs[i] = f.instances[i].preload(ctx, ids) })
 	return errors.Join(errs...)
 }
 

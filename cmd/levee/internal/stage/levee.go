@@ -13,6 +13,9 @@ import (
 type Levee struct {
 	OnExpiry levee.ExpiryMode
 	Bloom    bool
+	// Singly loads each product by a query of its own.
+	Singly        bool
+	FleetMaxLoads int
 }
 
 type leveeInstance struct {
@@ -21,7 +24,7 @@ type leveeInstance struct {
 }
 
 func (d Levee) start(f *Fleet) (instance, error) {
-	client, err := levee.Open(f.url, levee.ClientOptions{Prefix: f.prefix, RedisTimeout: f.stage.timeout, Logger: server.Quiet})
+	client, err := levee.Open(f.url, levee.ClientOptions{Prefix: f.prefix, FleetMaxLoads: d.FleetMaxLoads, RedisTimeout: f.stage.timeout, Logger: server.Quiet})
 	if err != nil {
 		return nil, err
 	}
@@ -30,6 +33,9 @@ func (d Levee) start(f *Fleet) (instance, error) {
 		TTL:      longTTL,
 		TTLFor:   func(_ int64, p origin.Product) time.Duration { return f.ttl(p) },
 		OnExpiry: d.OnExpiry,
+	}
+	if d.Singly {
+		opts.Load, opts.LoadMany = f.Origin.Product, nil
 	}
 	if d.Bloom {
 		opts.Bloom.Keys = f.Origin.IDs
