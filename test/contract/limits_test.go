@@ -36,6 +36,24 @@ func TestContractMaxLoadsBoundsAllCachesOfAnInstance(t *testing.T) {
 	})
 }
 
+func TestContractFleetMaxLoadsBoundsAllInstances(t *testing.T) {
+	contract(t, func(s setup) bool { return onRedis(s) && withLoad(s) }, func(w *world) {
+		w.fleet.Options.FleetMaxLoads, w.fleet.Options.QueueTimeout = 3, fleettest.Patience
+		origin, a, b := w.pair(rowOptions{})
+		origin.SetHook(fleettest.Delay(5 * time.Millisecond))
+		var reads []<-chan result
+		for id := range int64(10) {
+			reads = append(reads, path{id: id}.begin(w.Context(), a), path{id: 10 + id}.begin(w.Context(), b))
+		}
+		for _, read := range reads {
+			w.is(w.await(read), 1)
+		}
+		if origin.Peak() > 3 {
+			w.Errorf("%d loads ran at once", origin.Peak())
+		}
+	})
+}
+
 func TestContractMaxLoadsIs32ByDefault(t *testing.T) {
 	inBubble(t, withLoad, func(w *world) {
 		origin, c := w.one(rowOptions{})
