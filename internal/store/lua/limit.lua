@@ -14,7 +14,11 @@ local function parse(text)
   return numbers
 end
 local function format(numbers)
-  return string.format(string.rep('%.0f ', #numbers), unpack(numbers))
+  local texts = {}
+  for i = 1, #numbers do
+    texts[i] = string.format('%.0f ', numbers[i])
+  end
+  return table.concat(texts)
 end
 local function add(to, at, from, start, count, sign)
   for i = 1, count do
@@ -23,7 +27,8 @@ local function add(to, at, from, start, count, sign)
 end
 
 local report = parse(ARGV[first])
-local now, myBorn, myAt, usedUntil, want, ceiling, proposed, proposedSlots = unpack(report)
+local now, myBorn, myAt, usedUntil = report[1], report[2], report[3], report[4]
+local want, ceiling, proposed, proposedSlots = report[5], report[6], report[7], report[8]
 local myCounts, usedCounts, myLevels, myOldLevels = 8, 15, 22, 26
 
 local text, state = string.match(redis.call('MGET', KEYS[1])[1] or '', '^([%d ]*)(.*)$')
@@ -74,7 +79,7 @@ if redis.pcall('SET', KEYS[1], record, 'PX', life).err then
   redis.call('SET', KEYS[1], record, 'PX', life)
 end
 
-local answer = { r[born], now, unpack(report, myLevels + 1, myLevels + 4) }
+local answer = { r[born], now, report[myLevels + 1], report[myLevels + 2], report[myLevels + 3], report[myLevels + 4] }
 answer[7], answer[8], answer[9], answer[10] = granted, math.max(r[members], r[formerMembers]), r[version], now - r[since]
 for i = 1, 7 do
   answer[10 + i] = r[counts + i]
