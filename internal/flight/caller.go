@@ -187,12 +187,26 @@ func (t *Table) place(w *waiter, fx *effects) {
 			t.meters.Joined.Add(1)
 		}
 		f.joinLoad(w)
-	default:
+	case !t.serveJustKept(w):
 		t.joinRead(s, w, fx)
 	}
 	if run := w.blockedLoader(); run != nil && len(run.IDs) > 1 && cycle == loader.NoCycle && w.flight != nil {
 		t.watchForCycle(w)
 	}
+}
+
+// serveJustKept answers a waiter from the local tier, where a commit may have put its
+// value since the caller looked.
+func (t *Table) serveJustKept(w *waiter) bool {
+	if w.strict || w.Want&^CachedOnly != 0 {
+		return false
+	}
+	e := t.findLocal(w.Key.ID)
+	if e == nil || int64(w.ArrivedAt) >= e.HitUntil.Load() {
+		return false
+	}
+	w.settle(Answer{Entry: e, Source: FromLocal})
+	return true
 }
 
 // takes reports whether a newcomer can join a load without a read of its own.
