@@ -86,9 +86,7 @@ func (o *observer) ReadFinished(ctx context.Context, read levee.ReadInfo) {
 }
 
 func (o *observer) record(ctx context.Context, h metric.Float64Histogram, cache string, d time.Duration) {
-	if h.Enabled(ctx) {
-		h.Record(ctx, d.Seconds(), o.attrs, metric.WithAttributes(attribute.String(metrics.CacheLabel, metrics.CacheName(cache))))
-	}
+	h.Record(ctx, d.Seconds(), o.attrs, metric.WithAttributes(attribute.String(metrics.CacheLabel, metrics.CacheName(cache))))
 }
 
 func describe(cache string, keys int) []attribute.KeyValue {

@@ -289,8 +289,8 @@ func (s *storm) checkAll(fleet *fleettest.Fleet, opts options) {
 // The first version's text of such a key was that of its bytes, one by one.
 func TestAFilterOfAKeyTypesFormerTextsHidesNoRow(t *testing.T) {
 	fleet := sites.Standalone(t).Fleet(t)
-	fleettest.AwaitFilter(t, filteredBy(t, fleet, [16]uint16{15: 7}))
-	c := filteredBy(t, fleet, [16]byte{15: 7})
+	fleettest.AwaitFilter(t, filteredBy(fleet, [16]uint16{15: 7}))
+	c := filteredBy(fleet, [16]byte{15: 7})
 	fleettest.AwaitFilter(t, c)
 	if _, err := c.Get(t.Context(), [16]byte{15: 7}); err != nil {
 		t.Error(err)
@@ -298,7 +298,7 @@ func TestAFilterOfAKeyTypesFormerTextsHidesNoRow(t *testing.T) {
 }
 
 // filteredBy opens an instance over a table with one row.
-func filteredBy[K comparable](t *testing.T, fleet *fleettest.Fleet, id K) *levee.Cache[K, bool] {
+func filteredBy[K comparable](fleet *fleettest.Fleet, id K) *levee.Cache[K, bool] {
 	return fleettest.Caches(fleet, 1, levee.Options[K, bool]{
 		Load: func(context.Context, K) (bool, error) { return true, nil },
 		Bloom: levee.BloomOptions[K]{
