@@ -7,9 +7,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
+
+// unsubscribeWait is how long Close waits for a subscription, which may be stuck in a dial.
+const unsubscribeWait = 100 * time.Millisecond
 
 // A client is the Conn over go-redis.
 type client struct {
@@ -24,6 +28,8 @@ type client struct {
 
 	mu      sync.Mutex // orders spawn against Close
 	running sync.WaitGroup
+	// subscriptions counts those that have yet to be closed.
+	subscriptions atomic.Int32
 }
 
 // A deployment is a Cluster, or else one server at a time.
@@ -48,6 +54,10 @@ func (c *client) Close() {
 	c.mu.Unlock()
 	if c.dialer == nil {
 		return
+	}
+	// Older versions of go-redis log a subscription whose socket is closed first.
+	for start := time.Now(); c.subscriptions.Load() > 0 && time.Since(start) < unsubscribeWait; {
+		time.Sleep(unsubscribeWait / 1000)
 	}
 	c.dialer.close()
 	c.identifying <- struct{}{}

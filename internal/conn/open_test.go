@@ -241,6 +241,20 @@ func TestGoRedisLogsNothingWhileRedisIsDownAndCloseLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestClosingASubscriberLogsNothing(t *testing.T) {
+	url := standalone.Get(t).URL()
+	goRedisLog.take()
+	for range 50 {
+		c := client{Conn: openURL(t, url, conn.Options{})}
+		l := c.listen(t, fresh(t))
+		c.Close()
+		wantUnheard(t, l.wait(t, patience))
+	}
+	if lines := goRedisLog.take(); len(lines) > 0 {
+		t.Errorf("go-redis logged %d lines, such as %q", len(lines), lines[0])
+	}
+}
+
 func TestUserWithoutAPasswordLogsInAndNamesItselfWithNoRight(t *testing.T) {
 	t.Parallel()
 	r := testenv.NewRedis(t, testenv.RedisOptions{Password: "other", Config: []string{"user app on nopass ~* +set"}})

@@ -56,7 +56,12 @@ func (c *client) Subscribe(ctx context.Context, channels []string, ready func(),
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	defer context.AfterFunc(c.ctx, func() { s.end(errClosed) })()
-	c.spawn(func() { <-s.ctx.Done(); s.pubsub.Close() })
+	c.subscriptions.Add(1)
+	c.spawn(func() {
+		defer c.subscriptions.Add(-1)
+		<-s.ctx.Done()
+		s.pubsub.Close()
+	})
 
 	var echo string
 	if d.failover {
