@@ -22,6 +22,9 @@ const (
 	timePerByte = time.Microsecond
 	// lastLook is enough to read what has arrived.
 	lastLook = time.Millisecond
+	// deadlineSlack is how much later than asked a deadline may be. Moving one for each
+	// command costs a lone read several percent.
+	deadlineSlack = 4 * time.Millisecond
 )
 
 var errRetired = errors.New("the connection to Redis is not to be used again")
@@ -42,12 +45,47 @@ type socket struct {
 	// sentAt is when the request that has no answer yet was written, or zero, and
 	// sent is its length.
 	sentAt, sent atomic.Int64
+
+	readBy, writeBy deadline
+}
+
+// A deadline is the time that was last set for one direction of a socket, or zero.
+type deadline struct{ at atomic.Int64 }
+
+// move makes it at least wait from now.
+func (d *deadline) move(clock mono.Clock, wait time.Duration, set func(time.Time) error) error {
+	want := clock.Now().Add(wait)
+	if at := mono.Time(d.at.Load()); want <= at && at <= want.Add(deadlineSlack) {
+		return nil
+	}
+	d.at.Store(int64(want.Add(deadlineSlack)))
+	return set(clock.Time(want.Add(deadlineSlack)))
+}
+
+// SetDeadline is called only to clear the deadlines before go-redis checks a socket.
+// One that has not passed is not in the way of that.
+func (s *socket) SetDeadline(t time.Time) error {
+	if t.IsZero() && s.dialer.clock.Now().Add(deadlineSlack) < mono.Time(s.readBy.at.Load()) {
+		return nil
+	}
+	s.readBy.at.Store(0)
+	s.writeBy.at.Store(0)
+	return s.Conn.SetDeadline(t)
+}
+
+func (s *socket) SetWriteDeadline(t time.Time) error {
+	if t.IsZero() {
+		s.writeBy.at.Store(0)
+		return s.Conn.SetWriteDeadline(t)
+	}
+	return s.writeBy.move(s.dialer.clock, time.Until(t), s.Conn.SetWriteDeadline)
 }
 
 // SetReadDeadline gives each read that follows as long as t is from now.
 func (s *socket) SetReadDeadline(t time.Time) error {
 	if t.IsZero() {
 		s.patience.Store(0)
+		s.readBy.at.Store(0)
 		return s.Conn.SetReadDeadline(t)
 	}
 	s.patience.Store(int64(max(time.Until(t), time.Millisecond)))
@@ -100,7 +138,7 @@ func (s *socket) readPatiently(p []byte) (int, error) {
 	wait := min(left, s.dialer.silence)
 	wait = max(wait, wait+time.Duration(s.sent.Load())*timePerByte) // unless that overflows
 	for lastTry := false; ; wait = min(wait, left) {
-		if err := s.Conn.SetReadDeadline(time.Now().Add(wait)); err != nil {
+		if err := s.readBy.move(s.dialer.clock, wait, s.Conn.SetReadDeadline); err != nil {
 			return 0, err
 		}
 		n, err := s.Conn.Read(p)
