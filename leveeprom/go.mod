@@ -3,7 +3,7 @@ module github.com/leveecache/levee/leveeprom
 go 1.26.0
 
 require (
-	github.com/leveecache/levee v0.0.0-20270102164449-3c5888efe415
+	github.com/leveecache/levee v0.0.0-20270102171638-bdcae36b19a6
 	github.com/prometheus/client_golang v1.23.2
 )
 
