@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -318,20 +317,8 @@ func TestSentinelsHaveTheirOwnLoginAndAreFoundFromOneSeed(t *testing.T) {
 
 func TestOpenDoesNotConnect(t *testing.T) {
 	before := goleak.IgnoreCurrent()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testenv.Check(t, err)
-	defer listener.Close()
-	openURL(t, "redis://"+listener.Addr().String(), conn.Options{})
-	goleak.VerifyNone(t, before)
-
-	// Connections are accepted in order, so ours must be the first.
-	ours, err := net.Dial("tcp", listener.Addr().String())
-	testenv.Check(t, err)
-	defer ours.Close()
-	first, err := listener.Accept()
-	testenv.Check(t, err)
-	defer first.Close()
-	if first.RemoteAddr().String() != ours.LocalAddr().String() {
-		t.Fatal("Open connected")
-	}
+	testenv.NeverDials(t, func(addr string) {
+		openURL(t, "redis://"+addr, conn.Options{})
+		goleak.VerifyNone(t, before)
+	})
 }

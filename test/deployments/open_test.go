@@ -2,7 +2,6 @@ package deployments
 
 import (
 	"crypto/tls"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -47,21 +46,9 @@ func opening(t *testing.T, url string, cfg *tls.Config) func() (*levee.Client, e
 
 func TestAnUnknownParameterIsRefusedBeforeThePasswordIsSent(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testenv.Check(t, err)
-	defer listener.Close()
-	refuses(t, opening(t, "redis://:"+password+"@"+listener.Addr().String()+"?ssl=true", nil), `"ssl"`, "rediss://")
-
-	// Connections are accepted in order, so ours must be the first.
-	ours, err := net.Dial("tcp", listener.Addr().String())
-	testenv.Check(t, err)
-	defer ours.Close()
-	first, err := listener.Accept()
-	testenv.Check(t, err)
-	defer first.Close()
-	if first.RemoteAddr().String() != ours.LocalAddr().String() {
-		t.Fatal("Open connected")
-	}
+	testenv.NeverDials(t, func(addr string) {
+		refuses(t, opening(t, "redis://:"+password+"@"+addr+"?ssl=true", nil), `"ssl"`, "rediss://")
+	})
 }
 
 func TestOpenRefusesAnAddressThatCanNeverBeDialed(t *testing.T) {
