@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/leveecache/levee"
@@ -69,6 +70,33 @@ func (o *Origin) SetHook(hook Hook) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.hook = hook
+}
+
+// HoldLoad starts a read, and holds its load after the row has been read. The
+// function that it returns lets the load go, and waits for the read.
+func (o *Origin) HoldLoad(tb testing.TB, read func()) (finish func()) {
+	tb.Helper()
+	loading, resume := make(chan struct{}), make(chan struct{})
+	o.SetHook(func(ctx context.Context, _ []int64) error {
+		o.SetHook(nil)
+		close(loading)
+		select {
+		case <-resume:
+		case <-ctx.Done():
+		}
+		return nil
+	})
+	var reading sync.WaitGroup
+	reading.Go(read)
+	select {
+	case <-loading:
+	case <-time.After(Patience):
+		tb.Fatal("the read loaded nothing")
+	}
+	return func() {
+		close(resume)
+		reading.Wait()
+	}
 }
 
 // Delay is a Hook that makes each call take d.

@@ -3,9 +3,7 @@
 package invalidation_test
 
 import (
-	"context"
 	"fmt"
-	"sync"
 	"testing"
 
 	"github.com/leveecache/levee"
@@ -55,24 +53,6 @@ func serves(t *testing.T, c *cache, want fleettest.Row) {
 	}
 }
 
-// holdLoad starts a read, and holds its load after the row has been read. The
-// function that it returns lets the load go, and waits for the read.
 func holdLoad(t *testing.T, origin *fleettest.Origin, c *cache, id int64) (finish func()) {
-	loading, resume := make(chan struct{}), make(chan struct{})
-	origin.SetHook(func(ctx context.Context, _ []int64) error {
-		origin.SetHook(nil)
-		close(loading)
-		select {
-		case <-resume:
-		case <-ctx.Done():
-		}
-		return nil
-	})
-	var reading sync.WaitGroup
-	reading.Go(func() { _, _ = c.Get(t.Context(), id) })
-	<-loading
-	return func() {
-		close(resume)
-		reading.Wait()
-	}
+	return origin.HoldLoad(t, func() { _, _ = c.Get(t.Context(), id) })
 }

@@ -4,9 +4,7 @@
 package mixed_test
 
 import (
-	"context"
 	"crypto/rand"
-	"sync"
 	"testing"
 	"time"
 
@@ -142,28 +140,6 @@ func (f *fleet) readFor(d time.Duration, ids []int64, instances ...versions.Inst
 	}
 }
 
-// holdLoad starts a read, and holds its load after the row has been read. The
-// function that it returns lets the load go, and waits for the read.
 func (f *fleet) holdLoad(in versions.Instance, id int64) (finish func()) {
-	loading, resume := make(chan struct{}), make(chan struct{})
-	f.origin.SetHook(func(ctx context.Context, _ []int64) error {
-		f.origin.SetHook(nil)
-		close(loading)
-		select {
-		case <-resume:
-		case <-ctx.Done():
-		}
-		return nil
-	})
-	var reading sync.WaitGroup
-	reading.Go(func() { _, _ = in.Read(cacheName, id) }) // its process may be killed
-	select {
-	case <-loading:
-	case <-time.After(fleettest.Patience):
-		f.Fatalf("row %d was not loaded", id)
-	}
-	return func() {
-		close(resume)
-		reading.Wait()
-	}
+	return f.origin.HoldLoad(f, func() { _, _ = in.Read(cacheName, id) }) // its process may be killed
 }
