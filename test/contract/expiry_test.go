@@ -269,8 +269,10 @@ func TestContractARefreshAheadIsOneLoadThatNobodyWaitsFor(t *testing.T) {
 // steadyTraffic reads a key with a TTL of 1 s and a loader of 20 ms from four
 // instances. It returns the number of reads that waited for a load, and the
 // longest that the machine kept a reader or the loader from its turn.
-func steadyTraffic(w *world, lasts time.Duration) (waits uint64, stall time.Duration) {
+func steadyTraffic(w *world, lasts time.Duration) (waits uint64, longestStall time.Duration) {
+	// A refresh can outlast this function, so it must not write to a result.
 	var mu sync.Mutex
+	var stall time.Duration
 	sleep := func(d time.Duration) {
 		start := time.Now()
 		time.Sleep(d)
