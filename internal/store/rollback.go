@@ -74,16 +74,17 @@ func (p *prober) readStamps(ops []Op, sentAt mono.Time) Rollback {
 	return all
 }
 
-// ProbeNow has the node of a key probed, and its stamp moved, ahead of time.
+// ProbeNow has the node of a key probed ahead of time.
 func (s *Store) ProbeNow(key string) {
 	if n := s.routes.Load().nodeOf(key); n != nil {
 		n.probeNow()
 	}
 }
 
-// ProbeAll is ProbeNow for every node.
-func (s *Store) ProbeAll() {
+// StampNow moves every node's stamp, also one that the instance was to leave alone.
+func (s *Store) StampNow() {
 	for _, n := range s.routes.Load().nodes {
+		n.eachStamp(func(_ int, _ string, w *stampWatch) { w.overdue = true })
 		n.probeNow()
 	}
 }

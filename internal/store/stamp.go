@@ -98,6 +98,9 @@ type stampWatch struct {
 	heldSince mono.Time
 	// starting says that it holds only because it is new, and so has nothing to lose.
 	starting bool
+	// overdue says that it cannot wait to move the stamp, or it could forget a write that
+	// no stamp follows.
+	overdue bool
 }
 
 // An ownStamp is one that this instance has left, with a time before it did.
@@ -114,8 +117,11 @@ func (w *stampWatch) interrupt() {
 
 // resumesAt returns when the instance next moves the stamp, or zero if it is not waiting to.
 func (w *stampWatch) resumesAt() mono.Time {
-	if !w.holding || w.heldSince == 0 {
+	switch {
+	case !w.holding || w.heldSince == 0:
 		return 0
+	case w.overdue:
+		return w.heldSince
 	}
 	return w.heldSince.Add(holdStampFor)
 }
@@ -150,6 +156,7 @@ func (w *stampWatch) observe(r stampReply) (rb Rollback, broken bool) {
 		w.holding, w.heldSince, w.starting = false, 0, false
 	}
 	if r.moved {
+		w.overdue = false
 		w.remember(ownStamp{last: r.last, at: r.sentAt})
 	}
 	r.lost = max(r.lost, w.seen.lost)

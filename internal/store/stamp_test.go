@@ -109,6 +109,16 @@ func TestANewInstanceDoesNotHideARollback(t *testing.T) {
 	}
 }
 
+func TestAnInstanceWithManyWritesDoesNotWaitToMoveTheStamp(t *testing.T) {
+	f, _, _ := newStampFleet(t)
+	restore, writer := f.save(), newStampWatch()
+	f.calm(writer)
+	writer.overdue = true
+	f.calm(writer)
+	restore()
+	f.shows(writer, 0, true)
+}
+
 func TestAnInterruptionOfEveryInstanceMayBeARollback(t *testing.T) {
 	f, a, b := newStampFleet(t)
 	sinceA, sinceB := lastOwn(a), lastOwn(b)

@@ -64,7 +64,7 @@ func (r *recent) add(s *store.Store, own bool, ids ...string) {
 	}
 	if r.unstamped += r.bytes - before; r.unstamped >= stampEvery {
 		r.unstamped = 0
-		s.ProbeAll()
+		s.StampNow()
 	}
 	for ; r.bytes > maxRecentBytes; r.writes = r.writes[1:] {
 		r.forgotten, r.bytes = r.writes[0].at, r.bytes-len(r.writes[0].id)-recentOverhead
