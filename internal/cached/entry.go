@@ -6,6 +6,7 @@
 package cached
 
 import (
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -15,18 +16,25 @@ import (
 type Key struct {
 	// ID is the Redis key of its entry.
 	ID string
+	// Hash is of the ID, and differs from one process to another.
+	Hash uint64
 }
+
+var seed = maphash.MakeSeed()
+
+// KeyFor returns a Key that has no typed key, by which to look things up.
+func KeyFor(id string) Key { return Key{ID: id, Hash: maphash.String(seed, id)} }
 
 type typedKey[K comparable] struct {
 	Key
 	value K
-	short [40]byte // holds an ID that fits, which saves an allocation
+	short [32]byte // holds an ID that fits, which saves an allocation
 }
 
 // NewKey returns a Key with a copy of id, and the place for its typed key.
 func NewKey[K comparable](id []byte) (*Key, *K) {
 	k := new(typedKey[K])
-	k.ID = unsafe.String(unsafe.SliceData(append(k.short[:0], id...)), len(id))
+	k.Key = KeyFor(unsafe.String(unsafe.SliceData(append(k.short[:0], id...)), len(id)))
 	return &k.Key, &k.value
 }
 

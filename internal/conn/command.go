@@ -10,9 +10,13 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// send runs commands on one server. Even a lone command goes as a pipeline,
-// because go-redis never answers a pipeline from its client-side cache.
+// send runs commands on one server. On a user's client even a lone command goes as a
+// pipeline, because go-redis never answers a pipeline from its client-side cache.
 func (c *client) send(ctx context.Context, server *redis.Client, cmds []Command) []Reply {
+	if c.dialer != nil && len(cmds) == 1 {
+		cmd := build(ctx, &cmds[0], true)
+		return []Reply{toReply(cmd, server.Process(ctx, cmd))}
+	}
 	if server.Options().MaxRetries <= 0 {
 		return pipeline(ctx, server.Pipeline(), cmds, c.dialer != nil, nil)
 	}

@@ -173,11 +173,11 @@ func (t *Table) fetch(ctx context.Context, c *Caller) {
 
 // place puts a new waiter on a flight.
 func (t *Table) place(w *waiter, fx *effects) {
-	s, cycle := t.shardOf(w.Key.ID), t.Loader.Await(w.blockedLoader(), w.Key.ID)
+	s, cycle := t.shardOf(w.Key), t.Loader.Await(w.blockedLoader(), w.Key.ID)
 	s.Lock()
 	defer s.Unlock()
 	w.arrived = s.tick()
-	switch f := s.loads[w.Key.ID]; {
+	switch f := s.loads.find(w.Key); {
 	case cycle == loader.TrueCycle:
 		w.settle(Answer{Err: errCycle})
 	case cycle == loader.MergedCycle:
@@ -220,10 +220,10 @@ func (f *flight) takes(w *waiter) bool {
 
 // joinRead puts a waiter on the flight that reads its key.
 func (t *Table) joinRead(s *shard, w *waiter, fx *effects) {
-	f := s.reads[w.Key.ID]
+	f := s.reads.find(w.Key)
 	if f == nil {
 		f = t.startRead(s, w.Key, w.caller.values, fx)
-		if w.Want&(CachedOnly|Warming) == 0 && s.loads[w.Key.ID] == nil {
+		if w.Want&(CachedOnly|Warming) == 0 && s.loads.find(w.Key) == nil {
 			fx.reads.mayLeaseLast()
 		}
 	} else {

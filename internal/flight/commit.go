@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/leveecache/levee/internal/cached"
 	"github.com/leveecache/levee/internal/errs"
 	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/mono"
@@ -138,7 +139,7 @@ func (f *flight) applyLoad(commit store.Result, sentAt, now mono.Time, fx *effec
 // judgeResult returns what holds of a load's result for all its waiters.
 func (f *flight) judgeResult(commit store.Result) loadCase {
 	t, l := f.table, f.load
-	c := loadCase{commit: confirmed, written: f.writtenSinceStart() || f.shard.loads[f.key.ID] != f}
+	c := loadCase{commit: confirmed, written: f.writtenSinceStart() || f.shard.loads.find(f.key) != f}
 	if commit == store.Lost || l.outdated || !t.holds(l.entry) {
 		c.commit = fenced
 	} else if commit == store.Unknown {
@@ -173,9 +174,10 @@ func (f *flight) answerFromLoad(c loadCase, fx *effects) {
 
 // AwaitCommit implements [writes.Reader].
 func (t *Table) AwaitCommit(id string) {
-	s := t.shardOf(id)
+	key := cached.KeyFor(id)
+	s := t.shardOf(&key)
 	s.Lock()
-	f := s.loads[id]
+	f := s.loads.find(&key)
 	if f == nil || f.state != committing {
 		s.Unlock()
 		return

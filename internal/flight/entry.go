@@ -61,7 +61,7 @@ func (t *Table) serveLocal(ctx context.Context, e *cached.Entry, now mono.Time, 
 		if state == cached.Stale && t.Inline && want&CachedOnly == 0 {
 			return a
 		}
-		s, values := t.shardOf(e.Key.ID), t.loadValues(ctx)
+		s, values := t.shardOf(e.Key), t.loadValues(ctx)
 		t.locked(s, func(fx *effects) { t.startRefresh(s, e.Key, values, fx) })
 	}
 	if state == cached.Stale {

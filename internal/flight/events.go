@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee/internal/bloom"
+	"github.com/leveecache/levee/internal/cached"
 	"github.com/leveecache/levee/internal/journal"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
@@ -50,9 +51,10 @@ func (t *Table) ApplyEvent(event store.Event, id string) {
 		t.Bloom.Maintain()
 	case !strings.HasPrefix(id, t.Names.Entries):
 	case event == store.Released:
-		s := t.shardOf(id)
+		key := cached.KeyFor(id)
+		s := t.shardOf(&key)
 		t.locked(s, func(fx *effects) {
-			if f := s.loads[id]; f != nil {
+			if f := s.loads.find(&key); f != nil {
 				f.leaseEnded(fx)
 			}
 		})
@@ -79,7 +81,8 @@ func (t *Table) noteWritten(id string) {
 func (t *Table) applyWrite(id string, soft bool, then func()) {
 	t.noteWritten(id)
 	t.Loader.Breaker.Written(id)
-	s := t.shardOf(id)
+	key := cached.KeyFor(id)
+	s := t.shardOf(&key)
 	t.locked(s, func(fx *effects) {
 		s.written = s.tick()
 		if e := t.findLocal(id); e != nil && soft {
@@ -95,7 +98,7 @@ func (t *Table) applyWrite(id string, soft bool, then func()) {
 				w.fallback.Entry = nil
 			}
 		}
-		for _, f := range [...]*flight{s.reads[id], s.loads[id]} {
+		for _, f := range [...]*flight{s.reads.find(&key), s.loads.find(&key)} {
 			if f != nil {
 				f.noteWrite(soft, fx)
 			}

@@ -27,6 +27,9 @@ const (
 
 // A flight belongs to no caller. Its methods need its shard's lock.
 type flight struct {
+	hash  uint64     // of its key
+	below [2]*flight // in its shard's set
+
 	table   *Table
 	shard   *shard
 	key     *cached.Key
@@ -100,7 +103,7 @@ func (t *Table) locked(s *shard, step func(*effects)) {
 
 func (t *Table) newFlight(s *shard, key *cached.Key, values context.Context) *flight {
 	f := t.flights.Get()
-	f.table, f.shard, f.key, f.values = t, s, key, values
+	f.table, f.shard, f.key, f.hash, f.values = t, s, key, key.Hash, values
 	return f
 }
 
@@ -154,14 +157,14 @@ func (l *load) releaseLease(fx *effects) {
 // startRead starts the flight that reads a key.
 func (t *Table) startRead(s *shard, key *cached.Key, values context.Context, fx *effects) *flight {
 	f := t.newFlight(s, key, values)
-	s.reads[key.ID] = f
+	s.reads.add(f)
 	f.enter(reading, fx)
 	return f
 }
 
 // startRefresh starts a flight that nobody waits for, unless one is under way.
 func (t *Table) startRefresh(s *shard, key *cached.Key, values context.Context, fx *effects) {
-	if s.reads[key.ID] == nil && s.loads[key.ID] == nil {
+	if s.reads.find(key) == nil && s.loads.find(key) == nil {
 		t.startRead(s, key, values, fx).refresh = true
 	}
 }
@@ -227,12 +230,10 @@ func (f *flight) noteWrite(soft bool, fx *effects) {
 
 // unlist takes the flight out of its shard. It then hears of no more writes.
 func (f *flight) unlist() {
-	flights := f.shard.reads
 	if f.load != nil {
-		flights = f.shard.loads
-	}
-	if flights[f.key.ID] == f {
-		delete(flights, f.key.ID)
+		f.shard.loads.remove(f)
+	} else {
+		f.shard.reads.remove(f)
 	}
 }
 

@@ -51,7 +51,7 @@ func (f *flight) answerFromRead(found *finding, redis, best offer, leased bool, 
 		written: f.writtenSinceStart(), leased: leased, setting: leased && found.seen.Outcome() == store.Setting,
 		redisAway: !found.online && t.Fleet.Shared(),
 		// With RefreshInline one caller waits, if it is this flight that will load.
-		mayWaitInline: t.Inline && f.load == nil && f.shard.loads[f.key.ID] == nil,
+		mayWaitInline: t.Inline && f.load == nil && f.shard.loads.find(f.key) == nil,
 	}
 	handedOver, sole := f.handedOver(found), t.Local == nil && f.waiters.Len() == 1
 	for w := range f.waiters.All() {
@@ -134,7 +134,7 @@ func (f *flight) offers(found *finding, now mono.Time) (redis, best offer) {
 // becomeLoad makes f the flight that loads its key. If there already is one, it
 // gives that its waiters instead, and reports false.
 func (f *flight) becomeLoad(found *finding, knownMiss bool, now mono.Time, fx *effects) bool {
-	switch other := f.shard.loads[f.key.ID]; {
+	switch other := f.shard.loads.find(f.key); {
 	case f.load != nil:
 	case other != nil:
 		other.load.knownMiss = knownMiss
@@ -146,7 +146,7 @@ func (f *flight) becomeLoad(found *finding, knownMiss bool, now mono.Time, fx *e
 		return false
 	default:
 		f.startLoad()
-		f.shard.loads[f.key.ID] = f
+		f.shard.loads.add(f)
 		for w := range f.waiters.All() {
 			if f.raisePriority(w); f.load.owner == nil {
 				f.load.owner = w

@@ -129,7 +129,7 @@ func (t *Table) Set(e *cached.Entry) error {
 	if err := t.encode(&r, e); !r.storable {
 		return errors.Join(err, t.Invalidate([]string{id}))
 	}
-	s, synced := t.shardOf(id), t.checkTags(r.began)
+	s, synced := t.shardOf(e.Key), t.checkTags(r.began)
 	var written tick
 	stored, err := t.Namespace.Set(id, func(lease store.Lease, inRedis bool) store.Op {
 		_ = synced.Wait() // an old stamp only makes the value a miss

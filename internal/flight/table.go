@@ -9,7 +9,6 @@ package flight
 
 import (
 	"context"
-	"hash/maphash"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -84,13 +83,15 @@ type Table struct {
 	endless atomic.Bool
 	leaseStats
 
-	seed   maphash.Seed
-	shards [64]shard
+	shards *[shardCount]shard // apart, so that each has a cache line
 
 	callers cached.Pool[Caller]
 	flights cached.Pool[flight]
 	reads   cached.Pool[read]
 }
+
+// shardCount leaves about one flight in a shard when hundreds of callers wait.
+const shardCount = 256
 
 // A shard guards the flights and waiters of some keys, and changes to their
 // entries in the local tier.
@@ -99,9 +100,9 @@ type Table struct {
 // reader who finds a value that is still good never waits behind its refresh.
 type shard struct {
 	sync.Mutex
-	reads, loads map[string]*flight
+	reads, loads set
 	// fallbacks are the waiters that hold an old value. A write has to reach them
-	// all, also those whose flight an earlier write has taken out of the maps.
+	// all, also those whose flight an earlier write has taken out of the sets.
 	fallbacks map[string]map[*waiter]struct{}
 	// ticks orders arrivals, writes and the starts of reads and loads. A clock
 	// could not, since it can read the same twice.
@@ -120,12 +121,8 @@ func (s *shard) tick() tick {
 
 // New returns a Table, and makes it the reader of its Namespace.
 func New(cfg Config) *Table {
-	t := &Table{Config: cfg, clock: cfg.Store.Clock, meters: cfg.Loader.Meters, seed: maphash.MakeSeed()}
+	t := &Table{Config: cfg, clock: cfg.Store.Clock, meters: cfg.Loader.Meters, shards: new([shardCount]shard)}
 	t.endless.Store(t.TTL == mono.Forever || t.Policy.KeepFor() == mono.Forever)
-	for i := range t.shards {
-		s := &t.shards[i]
-		s.reads, s.loads, s.fallbacks = map[string]*flight{}, map[string]*flight{}, map[string]map[*waiter]struct{}{}
-	}
 	t.queue = gate.NewQueue(t.Gate, gate.QueueConfig[*flight]{Slots: t.MaxLoads, MaxBatch: t.MaxBatch, Run: t.load, Shed: t.shed})
 	l := cfg.Loader
 	t.directLoader = &loader.Loader{
@@ -138,9 +135,7 @@ func New(cfg Config) *Table {
 	return t
 }
 
-func (t *Table) shardOf(id string) *shard {
-	return &t.shards[maphash.String(t.seed, id)%uint64(len(t.shards))]
-}
+func (t *Table) shardOf(key *cached.Key) *shard { return &t.shards[key.Hash%shardCount] }
 
 // Close implements [writes.Reader].
 func (t *Table) Close() {
@@ -149,9 +144,9 @@ func (t *Table) Close() {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.Lock()
-		for _, flights := range [...]map[string]*flight{s.reads, s.loads} {
-			for _, f := range flights {
-				f.abort(&fx)
+		for _, flights := range [...]*set{&s.reads, &s.loads} {
+			for flights.root != nil {
+				flights.root.abort(&fx)
 			}
 		}
 		s.Unlock()

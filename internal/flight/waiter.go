@@ -48,7 +48,7 @@ func (w *waiter) blockedLoader() *loader.Run {
 
 // withdraw ends the wait of a caller who has been cancelled.
 func (t *Table) withdraw(w *waiter, err error) {
-	t.locked(t.shardOf(w.Key.ID), func(fx *effects) {
+	t.locked(t.shardOf(w.Key), func(fx *effects) {
 		if f := w.flight; f != nil {
 			w.settle(Answer{Err: err})
 			f.endIfUnwanted(fx)
@@ -116,6 +116,9 @@ func (t *Table) setFallback(w *waiter, o offer) {
 	f, id := w.flight, w.Key.ID
 	if f.dropped > f.started && o.source == FromRedis {
 		return // it was invalidated while it was being read
+	}
+	if f.shard.fallbacks == nil {
+		f.shard.fallbacks = map[string]map[*waiter]struct{}{}
 	}
 	if f.shard.fallbacks[id] == nil {
 		f.shard.fallbacks[id] = map[*waiter]struct{}{}
