@@ -22,7 +22,7 @@ func (b *bench) missRows() (rows []row) {
 		rows = append(rows, row{
 			name:     fmt.Sprint("cold-miss-", r.workers),
 			title:    fmt.Sprintf("cold miss with an instant loader, %d at once; only levee and rueidisaside take a lease", r.workers),
-			subjects: everyone(bareProtocol), metrics: []metric{perSecond, ownPerOp, redisPerOp, p50, p99, allocations},
+			subjects: everyone(bareProtocol, leastMiss), metrics: []metric{perSecond, ownPerOp, redisPerOp, p50, p99, allocations},
 			targets: r.near, farTargets: r.far, run: b.coldMisses(r.workers),
 		})
 	}

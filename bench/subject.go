@@ -124,6 +124,7 @@ var (
 
 	leveeByHand  = subject{"levee NoCopy, copied by hand", roleReference, true, openLeveeByHand}
 	bareProtocol = subject{"levee's protocol alone", roleReference, true, openBareProtocol}
+	leastMiss    = subject{"the same, cancellable, with a local tier", roleReference, true, openLeastMiss}
 	bareOtter    = subject{"otter with expiry", roleReference, false, openOtter}
 	harnessAlone = subject{"the harness alone", roleReference, false, openNothing}
 	rawGet       = subject{"raw GET", roleReference, false, pooled.raw}

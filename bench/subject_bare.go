@@ -4,57 +4,123 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
+	"github.com/leveecache/levee/internal/cached"
 	"github.com/leveecache/levee/internal/codec"
 	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/local"
 	"github.com/leveecache/levee/internal/mono"
 	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
 )
 
-// openBareProtocol is levee's commands and codec with nothing above them: no flights,
+const (
+	maxValueBytes = 1 << 20
+	maxLocalBytes = 256 << 20
+)
+
+// A protocol is levee's commands and codec with nothing above them: no flights,
 // cancellation, load slots, breaker, tags, local tier or statistics. A miss takes its
 // lease with its read and does not wait for its commit. No tuning of the rest of levee
 // can be faster than this.
-func openBareProtocol(s setup) (instance, error) {
-	const maxBytes = 1 << 20
+type protocol struct {
+	setup
+	redis    *store.Store
+	products *codec.Codec[Product]
+}
+
+func openProtocol(s setup) (*protocol, error) {
 	products, err := codec.New[Product](nil, "product", codec.Fields{})
 	if err != nil {
-		return instance{}, err
+		return nil, err
 	}
 	c, err := conn.Open("redis://"+s.addr, conn.Options{})
 	if err != nil {
-		return instance{}, err
+		return nil, err
 	}
 	redis, err := store.Open(c, store.Config{Prefix: "bare", Timeout: ttl, Clock: mono.NewClock(), Logger: quiet.Logger, Listener: store.Deaf{}, LeaveMark: true})
-	load := func(ctx context.Context, k key, read *store.Op) (Product, error) {
-		lease := redis.LeaseOf(read)
-		if !lease.Held() {
-			var take store.Op
-			lease, take = redis.Take(k.text, read.Entry())
-			if op, err := redis.DoOne(take); op.Result() != store.Done {
-				return Product{}, cmp.Or(err, errors.New("another caller has the lease"))
-			}
+	return &protocol{s, redis, products}, err
+}
+
+// A loadFunc answers a read that has missed.
+type loadFunc func(ctx context.Context, k key, read *store.Op) (Product, error)
+
+func (p *protocol) get(load loadFunc) func(context.Context, key, *Product) (*Product, error) {
+	return func(ctx context.Context, k key, scratch *Product) (*Product, error) {
+		op := store.Read(k.text)
+		if !p.noLocal { // as in the rows of misses
+			op = p.redis.ReadOrLease(k.text, &store.Claim{})
 		}
-		p, err := s.origin.load(ctx, k.id)
-		payload, encodeErr := products.Encode(p, maxBytes)
-		now := redis.Clock.Now()
-		redis.Send(lease.Commit(&store.Value{LoadedAt: now, FreshUntil: now.Add(ttl), Payload: payload.Data}, 0))
-		return p, cmp.Or(err, encodeErr)
+		read, err := p.redis.DoOne(op)
+		if value, ok := read.Entry().Value(0, p.redis.Clock.Now()); ok {
+			*scratch, err = p.products.Decode(codec.Payload{Data: value.Payload}, maxValueBytes)
+		} else if err == nil {
+			*scratch, err = load(ctx, k, read)
+		}
+		return scratch, err
 	}
-	return instance{
-		get: func(ctx context.Context, k key, scratch *Product) (*Product, error) {
-			op := store.Read(k.text)
-			if !s.noLocal { // as in the rows of misses
-				op = redis.ReadOrLease(k.text, &store.Claim{})
+}
+
+func (p *protocol) loadAndStore(ctx context.Context, k key, read *store.Op) (Product, codec.Payload, error) {
+	lease := p.redis.LeaseOf(read)
+	if !lease.Held() {
+		var take store.Op
+		lease, take = p.redis.Take(k.text, read.Entry())
+		if op, err := p.redis.DoOne(take); op.Result() != store.Done {
+			return Product{}, codec.Payload{}, cmp.Or(err, errors.New("another caller has the lease"))
+		}
+	}
+	product, err := p.origin.load(ctx, k.id)
+	payload, encodeErr := p.products.Encode(product, maxValueBytes)
+	now := p.redis.Clock.Now()
+	p.redis.Send(lease.Commit(&store.Value{LoadedAt: now, FreshUntil: now.Add(ttl), Payload: payload.Data}, 0))
+	return product, payload, cmp.Or(err, encodeErr)
+}
+
+func openBareProtocol(s setup) (instance, error) {
+	p, err := openProtocol(s)
+	if err != nil {
+		return instance{}, err
+	}
+	return instance{close: p.redis.Close, get: p.get(func(ctx context.Context, k key, read *store.Op) (Product, error) {
+		product, _, err := p.loadAndStore(ctx, k, read)
+		return product, err
+	})}, nil
+}
+
+// openLeastMiss adds to the protocol the two things that every miss owes its caller. The
+// loader has its own goroutine, so that a cancelled caller can leave. And the decoded value
+// enters the local tier, while the caller gets a copy. It still protects nothing.
+func openLeastMiss(s setup) (instance, error) {
+	p, err := openProtocol(s)
+	if err != nil {
+		return instance{}, err
+	}
+	var entries cached.Entries[Product]
+	tier, loaders := local.New[int64](maxLocalBytes), tasks.NewGroup()
+	load := func(ctx context.Context, k key, read *store.Op) (Product, error) {
+		id, typed := cached.NewKey[int64]([]byte(k.text))
+		*typed = k.id
+		e, loaded := entries.NewEntry(id), make(chan error, 1)
+		loaders.Go(func() {
+			_, payload, err := p.loadAndStore(ctx, k, read)
+			if value := cached.ValueOf[Product](e); err == nil {
+				*value, err = p.products.Decode(payload, maxValueBytes)
+				e.Weight = uint32(p.products.Size(*value, payload))
 			}
-			read, err := redis.DoOne(op)
-			if value, ok := read.Entry().Value(0, redis.Clock.Now()); ok {
-				*scratch, err = products.Decode(codec.Payload{Data: value.Payload}, maxBytes)
-			} else if err == nil {
-				*scratch, err = load(ctx, k, read)
-			}
-			return scratch, err
-		},
-		close: func() { redis.Close() },
-	}, err
+			loaded <- err
+			tier.Put(e)
+		})
+		select {
+		case err := <-loaded:
+			return p.products.Clone(*cached.ValueOf[Product](e)), err
+		case <-ctx.Done():
+			return Product{}, ctx.Err()
+		}
+	}
+	return instance{get: p.get(load), close: func() {
+		loaders.Close(time.Second)
+		p.redis.Close()
+	}}, nil
 }

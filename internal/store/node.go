@@ -22,6 +22,10 @@ const (
 	maxTrips   = conn.MaxPipelines
 	tripGap    = 500 * time.Microsecond
 
+	// shortYield is less than a round trip on loopback. After a longer wait for its turn,
+	// the process is busy, and a trip does not wait for another.
+	shortYield = 25 * time.Microsecond
+
 	maxTripOps   = 1024
 	maxTripBytes = 4 << 20
 )
@@ -115,7 +119,7 @@ func (n *node) liveTrips() []*trip {
 // roundTrip makes one round trip and delivers its replies.
 func (n *node) roundTrip() {
 	if n.crowded.Load() {
-		runtime.Gosched() // callers woken by the last reply are about to ask again
+		n.yield()
 	}
 	t := n.startTrip()
 	if t == nil {
@@ -124,6 +128,15 @@ func (n *node) roundTrip() {
 	t.run()
 	n.endTrip(t)
 	t.deliver()
+}
+
+// yield lets the callers whom the last reply has woken ask again. An idle core ends the
+// first turn before most of them have run.
+func (n *node) yield() {
+	start := n.store.Clock.Now()
+	if runtime.Gosched(); n.store.Clock.Now().Sub(start) < shortYield {
+		runtime.Gosched()
+	}
 }
 
 func (n *node) startTrip() *trip {
