@@ -16,9 +16,12 @@ import (
 const (
 	// A node has up to closeTrips round trips in flight, so that it works on one
 	// while the instance works on another; more would leave little to combine. If
-	// it is far away, further ones follow at intervals of tripGap. They stop at
-	// maxTrips, since each takes a connection.
+	// it is far away, it has one for each tripShare of a trip's time, up to farTrips,
+	// or an operation would often wait for one to return. Further ones follow at
+	// intervals of tripGap. They stop at maxTrips, since each takes a connection.
 	closeTrips = 4
+	tripShare  = 100 * time.Microsecond
+	farTrips   = 12
 	maxTrips   = conn.MaxPipelines
 	tripGap    = 500 * time.Microsecond
 
@@ -99,8 +102,8 @@ func (n *node) dispatch() {
 	if len(n.queue) == 0 || n.gathering {
 		return
 	}
-	live := n.liveTrips()
-	if out := len(live); out < closeTrips || out < maxTrips && n.store.Clock.Now().Sub(live[out-1].sentAt) > max(tripGap, n.tripTime/maxTrips) {
+	live, atOnce := n.liveTrips(), min(max(int(n.tripTime/tripShare), closeTrips), farTrips)
+	if out := len(live); out < atOnce || out < maxTrips && n.store.Clock.Now().Sub(live[out-1].sentAt) > max(tripGap, n.tripTime/maxTrips) {
 		n.gathering = true
 		n.store.workers.Go(n.roundTrip)
 	}
