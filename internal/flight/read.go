@@ -71,7 +71,7 @@ func (r *read) mayLeaseLast() {
 }
 
 func (t *Table) submit(r *read) {
-	r.table, r.Receiver, r.sentAt = t, r, t.clock.Now()
+	r.table, r.Receiver, r.ReadSize, r.sentAt = t, r, &t.readSize, t.clock.Now()
 	var claim store.Claim
 	r.leasing, r.tagsCheck = t.reserveLeases(r.mayLease), t.checkTags(r.sentAt)
 	for i, f := range r.flights {

@@ -22,6 +22,7 @@ import (
 	"github.com/leveecache/levee/internal/loader"
 	"github.com/leveecache/levee/internal/meter"
 	"github.com/leveecache/levee/internal/mono"
+	"github.com/leveecache/levee/internal/store"
 	"github.com/leveecache/levee/internal/writes"
 )
 
@@ -80,7 +81,8 @@ type Table struct {
 	// a hot key would use up the rate of its shared ones.
 	directLoader *loader.Loader
 	// endless says that Redis may hold entries that it will never expire.
-	endless atomic.Bool
+	endless  atomic.Bool
+	readSize store.ReadSize
 	leaseStats
 
 	shards *[shardCount]shard // apart, so that each has a cache line

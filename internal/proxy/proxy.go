@@ -28,6 +28,8 @@ type Proxy struct {
 	wg       sync.WaitGroup
 
 	delay, rate, lostMessages atomic.Int64
+	// link is held for the time that a reply takes at the rate.
+	link sync.Mutex
 
 	mu       sync.Mutex
 	target   string
@@ -119,7 +121,7 @@ func (p *Proxy) DropConnections() {
 // Replies do not wait for one another, so a pipeline is delayed once.
 func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
-// SetRate limits the replies on each connection to so many bytes a second.
+// SetRate limits the replies of all connections together to so many bytes a second.
 func (p *Proxy) SetRate(bytesPerSecond int64) { p.rate.Store(bytesPerSecond) }
 
 // SetTarget sends new connections elsewhere, as a changed DNS record would.

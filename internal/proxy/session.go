@@ -117,7 +117,9 @@ func (p *Proxy) write(s *session, to net.Conn, queue <-chan chunk, reply bool) {
 			return
 		}
 		if rate := p.rate.Load(); reply && rate > 0 {
+			p.link.Lock()
 			time.Sleep(time.Duration(len(c.data)) * time.Second / time.Duration(rate))
+			p.link.Unlock()
 		}
 		if deliver {
 			_, _ = to.Write(c.data) // the reader of a broken socket ends the session

@@ -30,7 +30,7 @@ const (
 	shortYield = 25 * time.Microsecond
 
 	maxTripOps   = 1024
-	maxTripBytes = 4 << 20
+	maxTripBytes = 1 << 20
 )
 
 // A node is the queue of one Redis master. Operations that arrive while its
@@ -56,7 +56,6 @@ type node struct {
 	queue        []*Op
 	trips        []*trip
 	gathering    bool            // a goroutine is about to take the queue
-	readBytes    int             // the size of a value in the latest reply
 	tripTime     time.Duration   // of the latest
 	scriptPeriod time.Duration   // see reads.go
 	ctx          context.Context // of the trips; ends when they are given up
@@ -119,18 +118,14 @@ func (n *node) liveTrips() []*trip {
 	return live
 }
 
-// roundTrip makes one round trip and delivers its replies.
+// roundTrip makes a round trip for the front of the queue.
 func (n *node) roundTrip() {
 	if n.crowded.Load() {
 		n.yield()
 	}
-	t := n.startTrip()
-	if t == nil {
-		return
+	if t := n.startTrip(); t != nil {
+		t.complete()
 	}
-	t.run()
-	n.endTrip(t)
-	t.deliver()
 }
 
 // yield lets the callers whom the last reply has woken ask again. An idle core ends the
@@ -149,9 +144,7 @@ func (n *node) startTrip() *trip {
 	count, bytes := 0, 0
 	for count < min(len(n.queue), maxTripOps) && bytes < maxTripBytes {
 		op := n.queue[count]
-		if op.kind.reads() {
-			bytes += n.readBytes
-		}
+		bytes += op.call.ReadSize.expected()
 		for _, arg := range op.args {
 			bytes += len(arg)
 		}
@@ -160,14 +153,20 @@ func (n *node) startTrip() *trip {
 	if count == 0 {
 		return nil
 	}
-	t := newTrip(n, n.queue[:count])
+	t := n.addTrip(n.queue[:count])
+	n.queue = slices.Delete(n.queue, 0, count)
+	n.dispatch()
+	return t
+}
+
+// addTrip needs the node's lock.
+func (n *node) addTrip(ops []*Op) *trip {
+	t := newTrip(n, ops)
 	if slices.ContainsFunc(t.ops, func(op *Op) bool { return op.urgency != always }) {
 		n.noteUse(t.sentAt)
 	}
-	n.queue = slices.Delete(n.queue, 0, count)
 	n.trips = append(n.trips, t)
 	n.alarm.Set(t.sentAt.Add(n.store.Timeout / silenceSteps))
-	n.dispatch()
 	return t
 }
 
@@ -182,9 +181,6 @@ func (n *node) endTrip(t *trip) {
 	defer n.mu.Unlock()
 	if unheard == nil {
 		n.tripTime = mono.Time(n.heardAt.Load()).Sub(t.sentAt)
-	}
-	if size, ok := t.meanReadBytes(); ok {
-		n.readBytes = size
 	}
 	n.crowded.Store(len(t.ops) > 1 || len(n.trips) > 1)
 	n.trips = slices.DeleteFunc(n.trips, func(other *trip) bool { return other == t })

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,7 +21,14 @@ import (
 type heldConn struct {
 	reads   chan []string
 	release chan struct{}
+	// scratchAnswered has it answer a read of the store's own keys at once.
+	scratchAnswered *atomic.Bool
 }
+
+// The value of largeKey fills a trip.
+const largeKey = "large"
+
+var largeValue = strings.Repeat("x", maxTripBytes)
 
 func (heldConn) Masters(context.Context) ([]conn.Master, error) { return nil, nil }
 func (c heldConn) Close()                                       { close(c.release) }
@@ -37,7 +46,15 @@ func (c heldConn) Do(_ context.Context, cmds []conn.Command) (replies []conn.Rep
 		case "TIME":
 			reply.Values = []string{"1800000000", "0"}
 		case "MGET":
-			reply.Values = cmd.Args[1:]
+			reply.Values = slices.Clone(cmd.Args[1:])
+			for i, key := range reply.Values {
+				if key == largeKey {
+					reply.Values[i] = largeValue
+				}
+			}
+			if c.scratchAnswered.Load() && strings.HasPrefix(cmd.Args[1], "p:") {
+				break
+			}
 			c.reads <- cmd.Args[1:cmd.Keys] // all but the master's mark
 			<-c.release
 		}
@@ -48,7 +65,7 @@ func (c heldConn) Do(_ context.Context, cmds []conn.Command) (replies []conn.Rep
 
 func openHeld(t *testing.T) (*Store, heldConn) {
 	t.Helper()
-	c := heldConn{reads: make(chan []string, 100), release: make(chan struct{})}
+	c := heldConn{reads: make(chan []string, 100), release: make(chan struct{}), scratchAnswered: new(atomic.Bool)}
 	s, err := Open(c, Config{
 		Prefix: "p", Timeout: 250 * time.Millisecond, Clock: mono.NewClock(),
 		Logger: slog.New(slog.DiscardHandler), Listener: &recorder{}, LeaveMark: true,
@@ -83,6 +100,45 @@ func TestReadsThatWaitLeaveTogether(t *testing.T) {
 			c.release <- struct{}{}
 		}
 		synctest.Wait()
+	})
+}
+
+func largeReads(n int) *Call {
+	return &Call{Ops: slices.Repeat([]Op{Read(largeKey)}, n), ReadSize: new(ReadSize)}
+}
+
+func TestAFewReadsShowHowManyFitInATrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const reads = 50
+		s, c := openHeld(t)
+		s.Submit(largeReads(reads))
+		var sizes []int
+		for sent := 0; sent < reads; sent += sizes[len(sizes)-1] {
+			if synctest.Wait(); len(c.reads) == 0 {
+				c.release <- struct{}{}
+			}
+			sizes = append(sizes, len(<-c.reads))
+		}
+		// The trip that follows the first reply may leave before that is delivered.
+		if sizes[0] != maxTripBytes/unknownSize || slices.Max(sizes[closeTrips+1:]) != 1 {
+			t.Errorf("the trips had %v keys", sizes)
+		}
+		for range closeTrips {
+			c.release <- struct{}{}
+		}
+	})
+}
+
+func TestANodeThatIsBusyWithManyLargeRepliesIsNotSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, c := openHeld(t)
+		c.scratchAnswered.Store(true)
+		call := largeReads(10 * maxTrips)
+		s.Submit(call)
+		time.Sleep(3 * s.Timeout)
+		if left := call.pending.Load(); int(left) != len(call.Ops) {
+			t.Errorf("%d of %d reads still wait", left, len(call.Ops))
+		}
 	})
 }
 

@@ -79,6 +79,8 @@ type Call struct {
 	Ops []Op
 	// Receiver may be nil. It may be told before Submit returns.
 	Receiver Receiver
+	// ReadSize is for a Call of a cache's reads, and otherwise nil.
+	ReadSize *ReadSize
 
 	pending atomic.Int32
 }

@@ -46,9 +46,6 @@ const (
 	kinds
 )
 
-// reads reports whether the replies to a kind hold entries.
-func (k kind) reads() bool { return k == kindAcquire || k == kindRead }
-
 // events are what the scripts of some kinds publish, for all their keys.
 var events = [kinds]Event{kindDrop: Dropped, kindReplay: Dropped, kindStale: MarkedStale}
 

@@ -40,14 +40,17 @@ func (n *node) checkSilence() {
 		n.giveUp()
 		n.ctx, n.giveUp = context.WithCancel(n.store.ctx)
 		waiting = n.abandon(func(*Op) bool { return true })
+	} else if ask && n.up.Load() {
+		// It has a trip of its own, since the queue may be full of large reads.
+		read := Read(n.scratch[0])
+		read.call = &Call{}
+		n.store.workers.Go(n.addTrip([]*Op{&read}).complete)
 	}
 	n.mu.Unlock()
 
 	if silent {
 		n.markDown(ErrTimeout)
 		fail(waiting, ErrTimeout)
-	} else if ask {
-		n.store.Send(Read(n.scratchKeys()[0]))
 	}
 }
 

@@ -45,6 +45,13 @@ func newTrip(n *node, queue []*Op) *trip {
 	return t
 }
 
+// complete makes the round trip and delivers its replies.
+func (t *trip) complete() {
+	t.run()
+	t.endTrip(t)
+	t.deliver()
+}
+
 func (t *trip) run() {
 	s := t.store
 	// With several shards a command has one key. Keys seldom share a slot, and
@@ -216,18 +223,6 @@ func (t *trip) unheard() error {
 	return nil
 }
 
-// meanReadBytes returns the mean size of what the trip's last read command found.
-func (t *trip) meanReadBytes() (size int, ok bool) {
-	values := t.replies[len(t.replies)-1].Values
-	if !t.ops[len(t.ops)-1].kind.reads() || len(values) == 0 {
-		return 0, false
-	}
-	for _, value := range values {
-		size += len(value)
-	}
-	return size / len(values), true
-}
-
 // deliver hands each reply to its operation, unless that has been given up.
 func (t *trip) deliver() {
 	rest := t.ops
@@ -246,6 +241,7 @@ func (t *trip) deliver() {
 				op.Err = errBadReply
 			default:
 				op.values = reply.Values[j : j+1]
+				op.call.ReadSize.note(len(op.values[0]))
 			}
 			op.call.finish(1)
 		}
