@@ -45,7 +45,17 @@ func (s *Sentinel) PrepareFailover() (Rollback, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.prepareFailover(master, "", s.WaitFailover)
+	return s.prepareFailover(master, "", func() (*Redis, error) {
+		// Sentinel never promotes a replica that was cut off 15 s before its master died, as
+		// it can be in a slow test. Following the master anew makes it forget that time.
+		replica := s.running()[0]
+		for _, leader := range [][2]string{{"NO", "ONE"}, {loopback, master.port.number}} {
+			if _, err := replica.Do("REPLICAOF", leader[0], leader[1]); err != nil {
+				return nil, err
+			}
+		}
+		return s.WaitFailover()
+	})
 }
 
 // PrepareFailover is [Sentinel.PrepareFailover] for the master of key.

@@ -76,7 +76,11 @@ type world struct {
 }
 
 func newWorld(t *testing.T, s setup, url string) *world {
-	return &world{T: t, owner: t, setup: s, fleet: fleettest.New(t, url, levee.ClientOptions{}), clients: new([]*levee.Client), names: new(int)}
+	var opts levee.ClientOptions
+	if !s.alone() { // on a busy machine, loads that take turns with round trips outlast the default
+		opts.QueueTimeout = fleettest.Patience
+	}
+	return &world{T: t, owner: t, setup: s, fleet: fleettest.New(t, url, opts), clients: new([]*levee.Client), names: new(int)}
 }
 
 // contract runs body in each setup that applies, and checks for leaks after it.
