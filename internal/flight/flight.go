@@ -221,7 +221,7 @@ func (f *flight) noteWrite(soft bool, fx *effects) {
 		f.dropped = f.written
 	}
 	if l := f.load; l != nil {
-		if l.knownMiss = false; f.state >= loading {
+		if l.knownMiss, l.overtaken = false, true; f.state >= loading {
 			f.unlist()
 		}
 		f.leaseEnded(fx)

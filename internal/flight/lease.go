@@ -80,8 +80,17 @@ type leaseWaits struct {
 	count  int
 	since  mono.Time
 	ended  tick // when the instance last heard that the lease had ended
+	// overtaken says that a write or a stored value has come since the first read. Without
+	// one, the leases were given back unused, as a saturated instance's are.
+	overtaken bool
 	// impatient says that it will load whether or not it gets the lease.
 	impatient bool
+}
+
+// starves reports whether writes keep undoing the loads that the flight waits for. The
+// time stands in for writes that it has not heard of.
+func (w *leaseWaits) starves(now mono.Time, loadTimeout time.Duration) bool {
+	return w.count >= maxLeaseWaits && (w.overtaken || now.Sub(w.since) > loadTimeout)
 }
 
 // proceed takes a flight that needs a load to its next state: waiting for
@@ -94,7 +103,7 @@ func (f *flight) proceed(holder string, now mono.Time, fx *effects) {
 		case outcome == store.TimedOut && (holder != "" || l.seen.LeasedUntil() == 0):
 			f.fail(&errs.Failure{Cache: f.table.Name, Cause: fmt.Errorf("in another instance: %w", context.DeadlineExceeded)}, fx)
 			return
-		case outcome == store.Unshared || l.count >= maxLeaseWaits:
+		case outcome == store.Unshared || l.starves(now, f.table.Loader.Timeout):
 			l.impatient = true
 		}
 	}

@@ -156,6 +156,7 @@ func (f *flight) becomeLoad(found *finding, knownMiss bool, now mono.Time, fx *e
 		}
 	}
 	l := f.load
+	l.overtaken = l.overtaken || l.count > 0 && found.checksum != l.checksum
 	l.lastRead = lastRead{seen: found.seen, checksum: found.checksum, took: now.Sub(found.sentAt), knownMiss: knownMiss}
 	if found.online {
 		l.answered = f.started

@@ -1,11 +1,15 @@
 package contract_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/internal/fleettest"
@@ -227,6 +231,32 @@ func TestContractAThousandWaitersPollAsOne(t *testing.T) {
 			w.Errorf("the waiters made %d reads, want at most %d", polls, most)
 		}
 		equal(w, "lease requests of the waiters", tap.count(takeCommand), 0)
+	})
+}
+
+// A saturated instance gives back the lease that came with its read, and so does a
+// batch that is split. In a large fleet a waiter sees many of those.
+func TestContractLeasesThatAreGivenBackUnusedMakeNoWaiterLoad(t *testing.T) {
+	contract(t, onRedis, func(w *world) {
+		origin, c := w.one(rowOptions{LoadTimeout: time.Hour})
+		lease := func(token uint64) {
+			const version, restOfHead = 1, 8
+			head := binary.BigEndian.AppendUint64([]byte{version}, token)
+			until := binary.BigEndian.AppendUint64(nil, uint64(time.Now().Add(store.LeaseLife).UnixMilli()))
+			w.ok(w.redis("SET", w.entryKey(c, hot), slices.Concat(head, until[2:], make([]byte, restOfHead))).Err())
+		}
+		lease(0)
+		read := path{id: hot}.begin(w.Context(), c)
+		for token := range uint64(8) {
+			renewal := rate.Sometimes{Interval: store.RenewEvery}
+			w.eventually("the waiter sees the lease", func() bool {
+				renewal.Do(func() { lease(token) })
+				return c.Stats().LeaseWaits > token || origin.Calls() > 0
+			})
+		}
+		equal(w, "loads while others hold the lease", origin.Calls(), 0)
+		w.ok(w.redis("DEL", w.entryKey(c, hot)).Err())
+		w.is(w.await(read), 1)
 	})
 }
 
