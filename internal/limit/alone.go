@@ -23,6 +23,8 @@ type alone struct {
 	debt, pause float64
 	debtAt      mono.Time
 	quiet       time.Duration
+	// refused rises while more than one call in five fails.
+	refused int
 }
 
 func (a *alone) pay(taken int, now mono.Time) {
@@ -60,6 +62,9 @@ func (m *Member) RetryAt() mono.Time {
 
 // Failed ends an exchange that had no answer.
 func (m *Member) Failed(now mono.Time) {
+	if m.state.Trial > 0 { // it cannot be finished, and has taught nothing
+		m.state = State{}
+	}
 	if m.alone == nil {
 		m.alone = m.lastShare(now)
 	}
@@ -68,6 +73,7 @@ func (m *Member) Failed(now mono.Time) {
 	if m.sent.Calls > 0 {
 		m.state.Latency = m.sent.Took.Seconds() / float64(m.sent.Calls)
 	}
+	m.alone.refused = min(max(0, m.alone.refused+aRun*m.sent.Failures-m.sent.Calls), harmless)
 	if m.engaged() {
 		m.correctAlone(m.sent)
 	} else if m.overloadedAlone(m.sent, now) {
@@ -78,19 +84,48 @@ func (m *Member) Failed(now mono.Time) {
 	m.review(now)
 }
 
+// leastWeight keeps a share above zero.
+const leastWeight = 0.01
+
+// A weight is an instance's part of the fleet's slots, where an equal part is one. Slots
+// that nobody holds count as divided equally.
+type weight struct {
+	// latest has held since at. Instances take turns, so only the average is a share.
+	latest, average float64
+	at              mono.Time
+}
+
+func (w *weight) follow(a Answer, slots, members int, now mono.Time) {
+	w.average += (w.latest - w.average) * min(1, now.Sub(w.at).Seconds()/memory.Seconds())
+	w.average = max(w.average, leastWeight)
+	if w.latest, w.at = 1, now; slots > 0 {
+		w.latest = float64(a.Granted*members+max(0, slots-a.Sample.Held)) / float64(slots)
+	}
+}
+
+// ceilingShare returns an instance's part of a ceiling. That has to last, so one slot is
+// first set aside for each instance, if there are enough. Whole slots add up to no more
+// than the ceiling.
+func ceilingShare(ceiling, members int, weight float64) float64 {
+	each, reserved := float64(ceiling)/float64(members), float64(min(1, ceiling/members))
+	share := min(reserved+(each-reserved)*weight, float64(ceiling))
+	if share < 1 {
+		return share
+	}
+	return math.Floor(share + 1/float64(members+1))
+}
+
 func (m *Member) lastShare(now mono.Time) *alone {
-	s, members := m.state, float64(m.members)
+	s, part := m.state, m.weight.average/float64(m.members)
 	a := &alone{most: math.MaxInt32, pause: longestPause.Seconds(), debt: m.random.Float64() * targetFactor * s.Baseline, debtAt: now}
-	if m.ceiling >= m.members {
-		a.most = float64(m.ceiling / m.members)
-	} else if m.ceiling > 0 {
-		a.most = float64(m.ceiling) / members
+	if m.ceiling > 0 {
+		a.most = ceilingShare(m.ceiling, m.members, m.weight.average)
 	}
 	switch a.share = a.most; s.Phase {
 	case Holding:
-		a.share = min(a.most, s.Limit/members)
+		a.share = min(a.most, s.Limit*part)
 	case Draining, Measuring:
-		a.share = min(a.most, max(s.Limit, targetFactor*s.Baseline*s.Best)/members)
+		a.share = min(a.most, max(s.Limit, targetFactor*s.Baseline*s.Best)*part)
 	}
 	return a
 }
@@ -115,6 +150,9 @@ func (m *Member) calmConcurrency() (n float64) {
 // cannot be corrected by measuring, the loads must also have surged.
 func (m *Member) overloadedAlone(x Sample, now mono.Time) bool {
 	baseline := m.state.Baseline
+	if m.alone.refused == harmless && baseline > 0 && x.Calls > 0 && x.Took.Seconds() > slowFactor*baseline*float64(x.Calls) {
+		return true // an origin that refuses calls has no queue
+	}
 	// For a slow origin a Sample is too short to show that no call is prompt.
 	if !m.brake.on() || baseline == 0 || now.Sub(m.brake.promptAt) < seconds(slowFactor*baseline) {
 		return false
@@ -128,17 +166,19 @@ func (m *Member) overloadedAlone(x Sample, now mono.Time) bool {
 
 func (m *Member) correctAlone(x Sample) {
 	a := m.alone
-	// An instance's Sample is often shorter than a call, so only whole calls count.
-	refused := time.Duration(x.Failures) * seconds(slowFactor*m.state.Baseline)
-	share, step := a.share, correction(m.state.Baseline, x.Calls, x.Took+refused, aRun)
+	// An instance's Sample is often shorter than a call, and short calls end first. So the
+	// step is of the difference, in which a call counts the same however Samples divide it.
+	target := targetFactor * m.state.Baseline
+	earned, spent := float64(x.Calls)*target, x.Busy.Seconds()+float64(x.Failures)*slowFactor*m.state.Baseline
+	share, step := a.share, math.Exp((earned-spent)/(max(earned, spent)+target)/2)
 	obeyed := x.concurrency() <= math.Ceil(share)
 	if step < 1 && obeyed || step > 1 && x.Queued > 0 {
 		share *= step
 	}
 	// If the origin is slow even at the lowest share, its calls have become longer.
 	if least := max(m.calmConcurrency(), 2*lowest/float64(m.members)); share < least {
-		if share = least; obeyed && step < 1 && x.Failures == 0 {
-			m.state.Baseline /= step
+		if share = least; obeyed && x.Failures == 0 {
+			m.state.Baseline /= min(1, correction(m.state.Baseline, x.Calls, x.Took, aRun))
 		}
 	}
 	m.holdAlone(share)

@@ -13,14 +13,14 @@ const brakeStep = patience / 2
 // A brake delays an instance's new calls while too many of its running ones are late.
 // An overload would otherwise start so many before the first reports are in, that the
 // origin took seconds to finish them. It never holds a load for good: it lets one more
-// through for each that returns, and more with time.
+// through for each that returns in time, and more as time passes.
 type brake struct {
 	// since is when too many calls were first late, or zero.
 	since mono.Time
 	// concurrency is what the late Sources run at once in calm. returned counts the
-	// calls that have succeeded since.
-	concurrency float64
-	returned    int
+	// calls that have succeeded since, and timely those of them that were not late.
+	concurrency      float64
+	returned, timely int
 	// promptAt is when a call last returned in no more than the usual time.
 	promptAt mono.Time
 	// excused calls may run at once, since the fleet as a whole has few late ones.
@@ -57,9 +57,9 @@ func (m *Member) brakes(now mono.Time) bool {
 	}
 	steps := int(now.Sub(b.since) / brakeStep)
 	if m.alone != nil && m.state.Baseline > 0 { // its own verdict takes longer than the fleet's
-		return taken-b.returned >= m.lateAllowed(b.concurrency)+steps
+		return taken-b.timely >= m.lateAllowed(b.concurrency)+int(math.Log2(float64(1+steps)))
 	}
-	return (taken-b.returned)>>steps >= m.lateAllowed(b.concurrency)
+	return (taken-b.timely)>>steps >= m.lateAllowed(b.concurrency)
 }
 
 // tooLate returns the Source with the most late calls, if the instance has all
@@ -84,19 +84,19 @@ func (m *Member) tooLate(now mono.Time) (worst *Source, concurrency float64) {
 // exemptUnlike spares the caches whose latency is far from that of the one in trouble.
 func (m *Member) exemptUnlike(latency float64) {
 	for _, s := range m.sources {
-		s.exempt = s.unlike(latency) && s.slowInRow < aRun
+		s.exempt = s.unlike(latency) && !s.slow()
 	}
 }
 
 // calm reports whether the instance may learn what is usual from a Source that has
-// so many loads queued. The brake alone does not rule that out, if the fleet has had
-// time to engage the limit and has not.
+// so many loads queued. The brake alone does not rule that out, if the fleet has few
+// late calls, or has had time to engage the limit and has not.
 func (m *Member) calm(queued int, now mono.Time) bool {
 	verdict := patience
 	if m.alone != nil {
 		verdict = memory
 	}
-	return !m.engaged() && (!m.brake.on() || queued == 0 && now.Sub(m.brake.since) >= verdict)
+	return !m.engaged() && (!m.brake.on() || m.brake.excused > 0 || queued == 0 && now.Sub(m.brake.since) >= verdict)
 }
 
 // review follows an exchange. It takes the brake off if that has no more reason.

@@ -24,13 +24,15 @@ type exchange struct {
 	sent    Sample // the instance's own, in the latest Report
 	// activeAt is the time of the latest Report that had loads in it.
 	reportedAt, activeAt, grantedAt mono.Time
-	receipt                         Receipt
-	proposal                        Proposal
+	// servedAt is the latest Report before which it had a slot, or had asked for none.
+	servedAt mono.Time
+	receipt  Receipt
+	proposal Proposal
 	// need is the instance's demand in the latest Report, and others that of the rest.
 	need, others int
 	// asked says that the waiting loads have had their answer for this Period.
 	asked bool
-	// These say that a load has had a slot, or been lost, since the latest Report.
+	// These say that a load has had a slot, or been lost or refused, since the latest Report.
 	loaded, losing bool
 	// idle says that it has long had no loads, and so no news. If a limit was in
 	// force then, its next load asks first.
@@ -48,7 +50,7 @@ func (m *Member) DueAt() mono.Time {
 		return m.reportedAt
 	case m.state.Baseline == 0 && m.alone == nil && m.taken > 2*max(1, m.need): // the rest may be starting too
 		return m.reportedAt.Add(shortestGap)
-	case m.slots() == 0 && !m.brake.on() && !m.losing && !news:
+	case m.slots() == 0 && !m.brake.on() && !m.losing && !news && m.taken < m.most:
 		return m.overdueAt()
 	}
 	return m.dueInTrouble(news)
@@ -57,7 +59,7 @@ func (m *Member) DueAt() mono.Time {
 func (m *Member) dueInTrouble(news bool) mono.Time {
 	taken, queued := m.used()
 	switch {
-	case m.alone == nil && (news || m.urgent(taken, queued)):
+	case m.alone == nil && (news || m.urgent(taken, queued) || queued > 0 && m.passedOver()):
 		return m.reportedAt.Add(shortestGap)
 	case queued > 0 || m.brake.on() || m.losing || m.engaged() && taken+m.granted > 0:
 		return m.reportedAt.Add(Period)
@@ -78,6 +80,13 @@ func (m *Member) urgent(taken, queued int) bool {
 		return queued == 0 || m.granted == 0
 	}
 	return queued > 0 && !m.asked && (m.brake.on() || m.slots() > 0 && taken >= m.granted)
+}
+
+// passedOver reports whether the instance has long had no turn, though the origin
+// could clear the fleet's queues in that time. Asking more often gets it the next one.
+func (m *Member) passedOver() bool {
+	const long = 2 * patience
+	return m.granted == 0 && m.reportedAt.Sub(m.servedAt) >= long && float64(m.others) < m.state.Best*long.Seconds()
 }
 
 // spare returns the instance's part of the slots that nobody needs. If there are
@@ -123,6 +132,9 @@ func (m *Member) Report(now mono.Time) (Report, bool) {
 		r.Want = min(m.want(taken+queued), m.most)
 		r.Held = max(taken, min(m.granted, r.Want)) // it may use the old grant until it hears of the new one
 	}
+	if m.granted > 0 || !m.asked {
+		m.servedAt = now
+	}
 	m.granted = min(m.granted, r.Want)
 	m.pending, m.sent, m.need, m.proposal = true, x, taken+queued, Proposal{}
 	m.asked = queued > 0 && (m.slots() > 0 || m.brake.on())
@@ -134,8 +146,12 @@ func (m *Member) collect(now mono.Time) Sample {
 	x := Sample{Length: max(now.Sub(m.reportedAt), 1)}
 	for _, s := range m.sources {
 		if s.count(now); !s.exempt {
+			l := Levels{Running: s.running.Len(), Late: s.late(m.state.Baseline, now), Queued: s.queued()}
+			if n := l.Late + l.Queued + s.counts.Failures; s.seen > 0 {
+				s.counts.Troubled, s.counts.Magnitude = n, n*magnitude(s.usual)
+			}
 			x.Counts.add(s.counts, 1)
-			x.Levels.add(Levels{Running: s.running.Len(), Late: s.late(m.state.Baseline, now), Queued: s.queued()}, 1)
+			x.Levels.add(l, 1)
 		}
 		s.busy, s.counts = s.counts.Busy, Counts{}
 	}
@@ -156,7 +172,7 @@ func (m *Member) rest(now mono.Time) {
 // Answered ends an exchange.
 func (m *Member) Answered(a Answer, now mono.Time) {
 	if a.Receipt.At-a.Receipt.Born < memberWindow { // a new Ledger has not heard from all
-		a.Members = max(a.Members, m.members)
+		a.Sample.Members = max(a.Sample.Members, m.members)
 	}
 	next, ok := Next(a.State, a.Sample)
 	if a.State.Baseline == 0 && m.state.Baseline != 0 { // Redis has lost it
@@ -166,15 +182,18 @@ func (m *Member) Answered(a Answer, now mono.Time) {
 		m.proposal = Proposal{Version: a.Version, State: next, Used: a.Sample.Counts, Until: a.Receipt.At}
 	}
 	if !m.engaged() && a.State.Phase != Open {
-		if m.asked = false; !m.brake.on() {
-			m.exemptUnlike(a.State.Baseline)
-		}
+		m.asked = false
+		m.exemptUnlike(a.State.Troubled)
+	}
+	if m.state.Phase == Measuring && a.State.Phase == Open { // the queues must not all start at once
+		m.brake = brake{since: now}
 	}
 	m.asked = m.asked && a.Granted < m.need
 	m.pending, m.idle, m.alone = false, false, nil
-	m.state, m.receipt, m.members = a.State, a.Receipt, max(1, a.Members)
+	m.state, m.receipt, m.members = a.State, a.Receipt, max(1, a.Sample.Members)
 	m.granted, m.grantedAt = a.Granted, m.reportedAt
 	m.others = max(0, a.Sample.Running+a.Sample.Queued-m.sent.Running-m.sent.Queued)
+	m.weight.follow(a, m.slots(), m.members, now)
 	if m.brake.excused = 0; m.brake.on() && float64(a.Sample.Late) < harmless+m.state.Rate*m.state.Baseline {
 		m.brake.excused = m.sent.Running + 1
 	}

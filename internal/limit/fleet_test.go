@@ -36,13 +36,13 @@ func (s *scenario) judge(o outcome) error {
 	switch {
 	case s.healthy && o.shed*10000 > o.loads:
 		return fmt.Errorf("%d of %d loads were shed", o.shed, o.loads)
+	case o.sideShed*10000 > o.sideLoads:
+		return fmt.Errorf("%d of %d loads of the healthy origin were shed", o.sideShed, o.sideLoads)
 	case s.healthy:
 	case s.goodput(o) < want:
 		return fmt.Errorf("callers got %.0f%% of the peak", 100*s.goodput(o))
 	case o.lastShed > s.stop+3:
 		return fmt.Errorf("loads were shed %.1f s after the overload", o.lastShed-s.stop)
-	case o.sideShed*10000 > o.sideLoads:
-		return fmt.Errorf("%d of %d loads of the healthy origin were shed", o.sideShed, o.sideLoads)
 	}
 	return nil
 }
@@ -51,16 +51,15 @@ func sixtyInstances(v variant, sp spread, calm, incident float64) *scenario {
 	return newScenario(v, 60, 16, thrashes, sp, calm, incident)
 }
 
+func variants() []variant { return slices.Concat(healthy, moreHealthy, overloads, moreOverloads) }
+
 func named(kind string) variant {
-	all := slices.Concat(overloads, healthy)
+	all := variants()
 	return all[slices.IndexFunc(all, func(v variant) bool { return v.kind == kind })]
 }
 
 func TestHealthyOriginsLoseNothing(t *testing.T) {
-	for i, v := range healthy {
-		if v.kind == "api-40x-latency" { // that is taken for an overload, until it is measured
-			continue
-		}
+	for i, v := range slices.Concat(healthy, moreHealthy) {
 		s := sixtyInstances(v, []spread{even, wide, mixed, pareto}[i%4], 0.5, 0.5)
 		if err := s.judge(simulate(s, true)); err != nil {
 			t.Errorf("%s: %v", s.name, err)
@@ -74,6 +73,21 @@ func TestAnOverloadedOriginKeepsItsThroughput(t *testing.T) {
 			continue
 		}
 		s := sixtyInstances(v, even, 0.1, 4)
+		if err := s.judge(simulate(s, true)); err != nil {
+			t.Errorf("%s: %v", s.name, err)
+		}
+	}
+}
+
+func TestHardCasesMeetTheirTargets(t *testing.T) {
+	for _, s := range []*scenario{
+		newScenario(named("api-40x-latency"), 1000, 64, thrashes, wide, 0.6, 0.6),
+		newScenario(named("an-api-joins"), 250, 4, thrashes, even, 0.6, 0.6),
+		newScenario(named("beside-an-api"), 250, 16, shares, even, 0.1, 3),
+		newScenario(named("redis-dies"), 60, 16, refuses, even, 0.1, 3),
+		newScenario(named("cold"), 60, 16, refuses, even, 0.1, 3),
+		newScenario(named("cold-long-queries"), 60, 16, thrashes, even, 0.1, 10),
+	} {
 		if err := s.judge(simulate(s, true)); err != nil {
 			t.Errorf("%s: %v", s.name, err)
 		}
@@ -120,10 +134,18 @@ func TestACeilingHolds(t *testing.T) {
 	}
 }
 
+func TestWithoutRedisABusyInstanceKeepsItsShareOfTheCeiling(t *testing.T) {
+	s := newScenario(named("outage"), 10, 64, shares, even, 0.6, 0.3)
+	s.calm, s.uneven, s.ceiling = s.incident, true, 60 // one instance runs 11 calls at once, and the others one each
+	if o := simulate(s, true); o.shed > 0 || o.mostRunning > s.ceiling {
+		t.Errorf("%d loads were shed, and %d calls ran at once", o.shed, o.mostRunning)
+	}
+}
+
 // BenchmarkSurvey runs every scenario, and counts those that meet their targets.
 func BenchmarkSurvey(b *testing.B) {
 	all := scenarios()
-	for _, v := range slices.Concat(healthy, overloads) {
+	for _, v := range variants() {
 		for _, set := range []string{"tuned", "held-aside"} {
 			b.Run(v.kind+"/"+set, func(b *testing.B) {
 				survey(b, slices.DeleteFunc(slices.Clone(all), func(s *scenario) bool {
@@ -152,7 +174,7 @@ func survey(b *testing.B, scenarios []*scenario) {
 		switch {
 		case err == nil:
 			counts[group+"met"]++
-		case s.healthy && simulate(s, false).shed >= o.shed:
+		case s.healthy && o.sideShed == 0 && simulate(s, false).shed >= o.shed:
 			counts["shed-more-without"]++
 		case *failures:
 			fmt.Printf("%s: %v\n", s.name, err)

@@ -44,7 +44,6 @@ type Report struct {
 type Answer struct {
 	Receipt Receipt
 	Granted int
-	Members int
 	Version int
 	// State is the zero State if no Proposal has been kept.
 	State State
@@ -89,8 +88,8 @@ func (l *Ledger) Exchange(r Report, now time.Duration) Answer {
 	l.levels[0].add(r.Levels, 1)
 	all.add(r.Levels, 1)
 	return Answer{
-		Receipt: Receipt{l.born, l.now, r.Levels}, Granted: granted, Members: max(l.members[0], l.members[1]),
-		Version: l.version, State: l.state, Sample: Sample{l.now - l.since, l.counts, all},
+		Receipt: Receipt{l.born, l.now, r.Levels}, Granted: granted,
+		Version: l.version, State: l.state, Sample: Sample{l.now - l.since, l.counts, all, max(l.members[0], l.members[1])},
 	}
 }
 

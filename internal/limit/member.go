@@ -20,14 +20,15 @@ type Member struct {
 
 	brake brake
 	exchange
-	alone *alone // nil while the Ledger answers
+	weight weight
+	alone  *alone // nil while the Ledger answers
 }
 
 // NewMember returns the Member of an instance that has so many slots at most. It also
 // keeps the fleet to a ceiling, unless that is zero.
 func NewMember(most, ceiling int, seed uint64, now mono.Time) *Member {
 	m := &Member{most: most, ceiling: ceiling, random: rand.New(rand.NewPCG(seed, 0)), members: 1}
-	m.reportedAt, m.idle = now, true
+	m.reportedAt, m.idle, m.weight = now, true, weight{1, 1, now}
 	return m
 }
 
@@ -110,18 +111,29 @@ func (m *Member) End(c *Call, succeeded bool, now mono.Time) {
 		return
 	}
 	if !succeeded {
-		s.counts.Failures++
+		m.fail(s)
 		return
 	}
 	took, expected := now.Sub(c.began), s.expected(m.state.Baseline)
 	if s.succeeded(took, expected); s.exempt {
 		return
 	}
+	if took <= targetFactor*expected {
+		m.brake.timely++
+	}
 	if m.brake.returned++; took <= expected {
 		m.brake.promptAt = now
 	}
 	if m.calm(s.Waiting, now) || m.state.Baseline == 0 {
 		s.learn(took)
+	}
+}
+
+func (m *Member) fail(s *Source) {
+	s.counts.Failures++
+	m.losing = m.losing || s.counts.Failures >= aRun
+	if m.alone != nil && m.engaged() && !s.exempt { // a refused call takes no time, but must use up a turn
+		m.alone.debt += targetFactor * m.state.Baseline
 	}
 }
 
@@ -166,7 +178,7 @@ func (m *Member) Status() Status {
 	if m.proposal.Version != 0 {
 		latest = m.proposal.State
 	}
-	s := Status{m.engaged(), m.slots(), m.members, seconds(latest.Latency), seconds(latest.Baseline)}
+	s := Status{m.engaged() && m.state.Trial == 0, m.slots(), m.members, seconds(latest.Latency), seconds(latest.Baseline)}
 	if m.idle {
 		s.Limiting, s.Limit = false, m.ceiling
 	}

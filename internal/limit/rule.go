@@ -6,6 +6,7 @@
 package limit
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -33,16 +34,19 @@ const (
 	// than that factor, never is.
 	backlogFactor = 10
 
-	// harmless is what one instance runs at once by default. The limit engages only
-	// above half as many again, so not for one instance's burst beside calm traffic.
-	// Fewer calls are also too few to judge an origin by.
+	// harmless is what one instance runs at once by default. Fewer calls are also too few
+	// to judge an origin by. The limit engages only above tooMany, so not for one
+	// instance's burst beside calm traffic.
 	harmless = 32
+	tooMany  = harmless * 3 / 2
 	// evidence is how many calls give their mean to within a quarter, for the usual
 	// mixes of short and long queries. fewCalls give its order of magnitude.
 	evidence = 100
 	fewCalls = 8
 	// lowest is the lowest limit that is held. With one slot the origin would idle at each handover.
 	lowest = 2
+	// shortest is the lowest baseline, in seconds. Zero means that there is none.
+	shortest = 1e-6
 	// Halving the calls halves the latency of a saturated origin, and leaves that of
 	// any other alone. halfway is the geometric middle.
 	halfway = math.Sqrt2 / 2
@@ -70,14 +74,20 @@ type State struct {
 	// Limit is zero while the Phase is Open.
 	Limit             float64
 	Latency, Baseline float64
+	// Troubled is the usual latency of the caches for which the limit engaged, or zero.
+	Troubled float64
 	// Rate is the throughput in calm, and Seen the calls behind the Baseline.
 	Rate, Seen float64
-	// Before is the latency at which the limit engaged, until it is seen to help.
+	// Before is the cost of a call when the limit engaged, until it is seen to help.
 	// Best is the highest throughput under it.
 	Before, Best float64
 	// Age is how long the Baseline has been learned, or held, and Trust how much
 	// longer it is beyond doubt. Quiet is how long the Limit has been more than enough.
 	Age, Trust, Quiet time.Duration
+	// Trial is how much longer a limit from cold may hold without being seen to help.
+	Trial time.Duration
+	// Loads were running or queued in the latest Sample.
+	Loads int
 }
 
 // Slots returns the Limit as a whole number.
@@ -88,11 +98,15 @@ func Next(s State, x Sample) (State, bool) {
 	if !s.enough(x) {
 		return s, false
 	}
-	if s.Latency = x.latency(); s.Phase == Open {
-		return s.watch(x), true
+	grown := x.Running + x.Queued - s.Loads
+	if s.Latency, s.Loads = x.latency(), x.Running+x.Queued; s.Phase == Open {
+		return s.watch(x, grown), true
 	}
 	// Calls that have shared the origin for long end in a bunch, at more than its rate.
 	s.Best += max(0, x.rate()-s.Best) * min(1, x.Length.Seconds()/patience.Seconds())
+	if s.Trial > 0 {
+		return s.try(x), true
+	}
 	if s.Quiet += x.Length; x.demand() > s.Limit {
 		s.Quiet = 0
 	}
@@ -116,9 +130,9 @@ func Next(s State, x Sample) (State, bool) {
 // long has the ends of the short calls, and of none of the long ones.
 func (s State) enough(x Sample) bool {
 	switch {
-	case x.Length < Period || x.Calls == 0 && s.Baseline == 0:
+	case x.Length < Period || x.Calls == 0 && s.Baseline == 0 && !s.rushed(x):
 		return false
-	case s.Phase <= Draining || x.Length >= patience || !s.obeyed(x):
+	case s.Phase <= Draining || x.Length >= patience || s.Trial > 0 && x.Length >= s.Trial || !s.obeyed(x):
 		return true
 	case s.Phase == Measuring:
 		return x.Calls >= evidence && x.Length.Seconds() >= backlogFactor*x.latency()
@@ -135,14 +149,19 @@ func clears(rate, baseline float64) float64 {
 }
 
 // watch learns from a Sample in which nothing was limited, or engages the limit.
-func (s State) watch(x Sample) State {
+// The loads have grown by so many since the Sample before.
+func (s State) watch(x Sample, grown int) State {
 	s.Trust = max(0, s.Trust-x.Length)
 	rate, baseline := max(s.Rate, x.rate()), s.baselineFor(x)
 	backedUp := x.demand() > harmless+clears(rate, baseline)
-	overloaded := backedUp && s.Seen >= harmless && x.slow(baseline)
+	// An origin that has only become slower soon answers as many loads as arrive.
+	behind := 2*(grown+x.Failures+x.Lost) > x.Calls && x.demand() > s.Rate*patience.Seconds()/2 || x.demand() > rate*patience.Seconds()
+	overloaded := backedUp && behind && s.Seen >= harmless && x.slow(baseline)
 	switch {
-	case (overloaded || s.doubts(x, rate)) && x.Running+x.Failures > harmless*3/2:
-		s.Phase, s.Baseline, s.Before, s.Best = Draining, baseline, s.Latency, s.Rate
+	case s.rushed(x):
+		s = s.beginTrial(x)
+	case (overloaded || s.doubts(x, rate)) && x.Running+x.Failures > tooMany:
+		s.Phase, s.Baseline, s.Troubled, s.Before, s.Best = Draining, baseline, cmp.Or(x.troubled(), baseline), x.cost(), s.Rate
 		// Half of what the origin runs without queueing, if the baseline is right.
 		s.Limit = max(1, min(rate*baseline/2, float64(x.Running)/slowFactor))
 	case !backedUp || s.Seen < harmless || 2*x.Prompt > x.Calls:
@@ -151,20 +170,21 @@ func (s State) watch(x Sample) State {
 	return s
 }
 
-// baselineFor returns the Baseline, unless a Sample is of much quicker caches than that is.
+// baselineFor returns the Baseline, unless the caches in trouble are much quicker than that.
 func (s State) baselineFor(x Sample) float64 {
-	if expected := x.Expected.Seconds() / float64(max(x.Calls, 1)); expected > 0 && slowFactor*expected < s.Baseline && s.Trust == 0 {
-		return expected
+	if x.Troubled >= harmless && slowFactor*x.troubled() < s.Baseline && s.Trust == 0 {
+		return x.troubled()
 	}
 	return s.Baseline
 }
 
 // doubts reports whether the Baseline may be that of an overload, as after a cold start
-// or a slow rise. Finding out delays loads, so it is done only where some are lost
-// anyway, or where it is quick and the queues are longer than the default QueueTimeout.
+// or a slow rise. Finding out delays loads, so it is done only where some are lost or
+// most refused anyway, or where it is quick and the queues are longer than the default QueueTimeout.
 func (s State) doubts(x Sample, rate float64) bool {
 	hopeless := x.Calls >= evidence && s.Latency < Period.Seconds() && float64(x.Queued) > rate*(4*patience).Seconds()
-	return s.Trust == 0 && x.Queued > x.Running && (x.Lost > 0 || hopeless)
+	refused := s.Seen >= harmless && x.Calls > 0 && x.Failures > x.Calls
+	return s.Trust == 0 && s.Baseline > 0 && (refused || x.Queued > x.Running && (x.Lost > 0 || hopeless))
 }
 
 func (s State) learn(x Sample) State {
@@ -179,7 +199,7 @@ func (s State) learn(x Sample) State {
 		}
 	}
 	s.Seen = max(s.Seen*(1-forget), min(s.Seen, evidence)) + calls
-	s.Baseline = max(time.Microsecond.Seconds(), s.Baseline+(took-calls*s.Baseline)/max(s.Seen, 1))
+	s.Baseline = max(shortest, s.Baseline+(took-calls*s.Baseline)/max(s.Seen, 1))
 	return s
 }
 
@@ -199,11 +219,11 @@ func (s State) measure(x Sample) State {
 	saturated := s.Latency < halfway*s.Baseline && s.Limit > 1
 	// If the calls have become longer, Best is of shorter ones, and the calm traffic needs more slots.
 	unqueued := max(s.Best*min(s.Baseline, s.Latency), s.Rate*s.Latency*halfway)
-	s.Baseline, s.Seen, s.Age = max(s.Latency, time.Microsecond.Seconds()), max(s.Seen, evidence), 0
+	s.Baseline, s.Seen, s.Age = max(s.Latency, shortest), max(s.Seen, evidence), 0
 	switch {
 	case saturated: // it may be quicker still
 		s.Phase, s.Limit = Draining, max(1, s.Limit*halfway/2)
-	case s.Before > 0 && s.Latency > halfway*s.Before: // the fleet's calls did not make it slow
+	case s.Before > 0 && x.cost() > halfway*s.Before: // the fleet's calls did not make it slow
 		s.Trust = trustFor
 		s = s.open()
 	default:
@@ -237,5 +257,5 @@ func correction(baseline float64, calls int, busy time.Duration, enough float64)
 }
 
 func (s State) open() State {
-	return State{Latency: s.Latency, Baseline: s.Baseline, Rate: s.Rate, Seen: s.Seen, Age: memory, Trust: s.Trust}
+	return State{Latency: s.Latency, Baseline: s.Baseline, Rate: s.Rate, Seen: s.Seen, Age: memory, Trust: s.Trust, Loads: s.Loads}
 }

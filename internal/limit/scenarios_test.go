@@ -32,6 +32,7 @@ type scenario struct {
 	slowdown                         float64 // of the queries, from start on
 	ramp, stall                      float64 // how long the demand rises, and the origin stands still
 	sideRate                         float64 // loads a second of one more cache, from a healthy API
+	sideFrom                         float64 // when those begin
 	burst                            int     // loads that come to one instance at start
 	unlike, uneven, crashes, flushed bool
 	ceiling                          int
@@ -98,7 +99,7 @@ var overloads = []variant{
 		s.slowdown, s.incident, s.calm, s.redisDies, s.deadline = 3, s.incident/3, s.calm/2, s.start, 5
 	}},
 	{"ramp", func(s *scenario) { s.ramp, s.deadline = 15, 15; s.incident, s.stop, s.end = 3, s.stop+12, s.end+12 }},
-	{"beside-an-api", func(s *scenario) { s.sideRate = 10 * float64(min(s.instances, 100)) }},
+	{"beside-an-api", func(s *scenario) { s.sideRate = sideRate(s) }},
 	{"cold", cold},
 	{"long-queries", func(s *scenario) { s.mean = 0.025 }},
 	{"long-queries-redis-dies", func(s *scenario) { s.mean, s.redisDies, s.deadline = 0.025, s.start, 5 }},
@@ -130,6 +131,22 @@ var healthy = []variant{
 	{"outage-api-3x-latency", func(s *scenario) { api(s, 0.2, 0.2); s.slowdown, s.redisDies = 3, s.start }},
 }
 
+// These are drawn after the others, so that adding one changes no other scenario.
+var (
+	moreOverloads = []variant{
+		{"cold-long-queries", func(s *scenario) { s.mean = 0.02; cold(s) }},
+		{"slower-alone", func(s *scenario) { s.slowdown, s.calm, s.incident = 2*s.incident, 0.5, 0.5 }},
+	}
+	moreHealthy = []variant{
+		{"steady-beside-an-api", func(s *scenario) { s.calm, s.incident, s.sideRate = 0.3, 0.3, sideRate(s) }},
+		{"an-api-joins", func(s *scenario) { s.calm, s.incident, s.sideRate, s.sideFrom = 0.3, 0.3, sideRate(s), s.start }},
+		{"cold-slow-api", func(s *scenario) { api(s, 0.6, 0.6); s.mean = 1; cold(s) }},
+		{"cold-large-api", func(s *scenario) { api(s, 0.6, 0.6); s.cores *= 16; cold(s) }},
+	}
+)
+
+func sideRate(s *scenario) float64 { return 10 * float64(min(s.instances, 100)) }
+
 func newScenario(v variant, instances int, cores float64, c crowding, sp spread, calm, incident float64) *scenario {
 	s := &scenario{
 		kind: v.kind, healthy: incident < 1, instances: instances, cores: cores, crowding: c, spread: sp, mean: queryTime,
@@ -142,8 +159,12 @@ func newScenario(v variant, instances int, cores float64, c crowding, sp spread,
 	return s
 }
 
-// scenarios crosses each variant with the fleets and the origins. The rest is drawn.
-func scenarios() (all []*scenario) {
+func scenarios() []*scenario {
+	return append(cross(overloads, healthy), cross(moreOverloads, moreHealthy)...)
+}
+
+// cross gives each variant every fleet and origin. The rest is drawn.
+func cross(overloads, healthy []variant) (all []*scenario) {
 	r := rand.New(rand.NewPCG(1, 1))
 	for _, instances := range []int{10, 60, 250, 1000} {
 		for _, cores := range []float64{4, 16, 64} {

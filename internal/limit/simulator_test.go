@@ -147,7 +147,9 @@ func (f *fleet) arrive(r *rand.Rand) float64 {
 	if r.Float64()*(rate+f.sideRate) >= rate {
 		c = in.caches[f.caches]
 	}
-	f.enqueue(in, c, f.keysPerRead)
+	if !c.side || f.now >= f.sideFrom {
+		f.enqueue(in, c, f.keysPerRead)
+	}
 	return r.ExpFloat64() / (rate + f.sideRate)
 }
 

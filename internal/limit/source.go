@@ -54,9 +54,10 @@ func (s *Source) count(now mono.Time) {
 	s.countAt = max(s.countAt, now)
 }
 
-// expected returns how long a call should take, given the fleet's baseline.
+// expected returns how long a call should take. A few calls are often all short ones,
+// so they count against the fleet's baseline only if they are longer, or far shorter.
 func (s *Source) expected(baseline float64) time.Duration {
-	if s.seen >= aRun {
+	if s.seen >= aRun || s.usual > baseline || s.unlike(baseline) {
 		return seconds(s.usual)
 	}
 	return seconds(cmp.Or(baseline, s.usual, firstGuess.Seconds()))
@@ -81,21 +82,28 @@ func (s *Source) queued() int { return int(math.Ceil(float64(s.Waiting) / max(s.
 func (s *Source) succeeded(took, expected time.Duration) {
 	s.counts.Calls++
 	s.counts.Took += took
-	s.counts.Expected += expected
 	if took <= expected {
 		s.counts.Prompt++
 	}
 	if s.slowInRow++; took <= targetFactor*expected {
 		s.slowInRow = 0
 	}
-	s.exempt = s.exempt && s.slowInRow < aRun
+	s.exempt = s.exempt && !s.slow()
 }
 
 func (s *Source) learn(took time.Duration) {
+	if s.seen < aRun { // it had nothing of its own to be slow against
+		s.slowInRow = 0
+	}
 	s.seen = min(s.seen+1, evidence)
 	s.usual += (took.Seconds() - s.usual) / s.seen
 }
 
+// slow reports whether its latest calls were all late. Among many calls, that takes more.
+func (s *Source) slow() bool { return s.slowInRow >= min(max(aRun, int(s.seen)), fewCalls) }
+
+// unlike reports whether its usual latency is far from another, and farther if that is of few calls.
 func (s *Source) unlike(latency float64) bool {
-	return latency > 0 && s.seen >= aRun && (s.usual > unlikeFactor*latency || unlikeFactor*s.usual < latency)
+	factor := unlikeFactor * max(1, aRun/s.seen)
+	return latency > 0 && s.seen > 0 && (s.usual > factor*latency || factor*s.usual < latency)
 }

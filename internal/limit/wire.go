@@ -30,7 +30,8 @@ func (n *numbers) putTimes(times ...time.Duration) {
 
 func (n *numbers) putCounts(c Counts) {
 	n.put(c.Calls, c.Prompt, c.Failures, c.Lost)
-	n.putTimes(c.Busy, c.Took, c.Expected)
+	n.putTimes(c.Busy, c.Took)
+	n.put(c.Troubled, c.Magnitude)
 }
 
 func (n *numbers) putLevels(l Levels) { n.put(l.Running, l.Late, l.Queued, l.Held) }
@@ -71,7 +72,7 @@ func (r Report) Encode(now time.Duration) []string {
 
 // DecodeAnswer reads the script's reply. A State that is damaged counts as lost.
 func DecodeAnswer(reply []string) (a Answer, err error) {
-	const answerNumbers = 21
+	const answerNumbers = 22
 	if len(reply) != 2 {
 		return a, errBadAnswer
 	}
@@ -87,8 +88,8 @@ func DecodeAnswer(reply []string) (a Answer, err error) {
 		return a, errBadAnswer
 	}
 	a.Receipt = Receipt{n.nextTime(), n.nextTime(), n.nextLevels()}
-	a.Granted, a.Members, a.Version = n.next(), n.next(), n.next()
-	a.Sample = Sample{n.nextTime(), Counts{n.next(), n.next(), n.next(), n.next(), n.nextTime(), n.nextTime(), n.nextTime()}, n.nextLevels()}
+	a.Granted, a.Version = n.next(), n.next()
+	a.Sample = Sample{n.nextTime(), Counts{n.next(), n.next(), n.next(), n.next(), n.nextTime(), n.nextTime(), n.next(), n.next()}, n.nextLevels(), n.next()}
 	if json.Unmarshal([]byte(reply[1]), &a.State) != nil || !a.State.valid() {
 		a.State = State{}
 	}
@@ -97,5 +98,5 @@ func DecodeAnswer(reply []string) (a Answer, err error) {
 
 func (s State) valid() bool {
 	return s.Phase <= Holding && (s.Phase == Open) == (s.Limit == 0) && s.Baseline > 0 &&
-		min(s.Limit, s.Rate, s.Seen, s.Best) >= 0 && min(s.Age, s.Trust) >= 0
+		min(s.Limit, s.Rate, s.Seen, s.Best) >= 0 && min(s.Age, s.Trust, s.Trial) >= 0
 }

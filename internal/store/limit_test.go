@@ -39,7 +39,7 @@ func TestTheLimitsScriptAnswersAsTheLedgerDoes(t *testing.T) {
 		r := limit.Report{
 			Counts: limit.Counts{
 				Calls: random.IntN(99), Prompt: random.IntN(99), Failures: random.IntN(9), Lost: random.IntN(9),
-				Busy: micros(time.Second), Took: micros(time.Second), Expected: micros(time.Second),
+				Busy: micros(time.Second), Took: micros(time.Second), Troubled: random.IntN(99), Magnitude: random.IntN(9999),
 			},
 			Levels: limit.Levels{Running: random.IntN(9), Late: random.IntN(9), Queued: random.IntN(99), Held: random.IntN(4)},
 			Want:   random.IntN(9), Ceiling: random.IntN(2) * 20, Previous: last.Receipt,

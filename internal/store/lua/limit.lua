@@ -1,7 +1,7 @@
 -- Adds an instance's report to the fleet's record of its loads, and grants it slots.
 -- This is Ledger.Exchange of package limit, whose wire.go orders the numbers.
 --
--- KEYS[1]  the record: 26 numbers, and the rule's state
+-- KEYS[1]  the record: 27 numbers, and the rule's state
 -- ARGV     the report's numbers; the state that it proposes
 -- Reply    the answer's numbers; the state
 local second, window, liveSeconds, life = 1e6, 1e7, 3, '3600000'
@@ -29,14 +29,14 @@ end
 local report = parse(ARGV[first])
 local now, myBorn, myAt, usedUntil = report[1], report[2], report[3], report[4]
 local want, ceiling, proposed, proposedSlots = report[5], report[6], report[7], report[8]
-local myCounts, usedCounts, myLevels, myOldLevels = 8, 15, 22, 26
+local myCounts, usedCounts, myLevels, myOldLevels = 8, 16, 24, 28
 
 local text, state = string.match(redis.call('MGET', KEYS[1])[1] or '', '^([%d ]*)(.*)$')
 local r = parse(text)
-local born, latest, since, version, slots, members, formerMembers, counts, levels = 1, 2, 3, 4, 5, 6, 7, 7, 14
-if #r ~= 26 or now < r[latest] - liveSeconds * second then
+local born, latest, since, version, slots, members, formerMembers, counts, levels = 1, 2, 3, 4, 5, 6, 7, 7, 15
+if #r ~= 27 or now < r[latest] - liveSeconds * second then
   r, state = { now, now, now, 1 }, ''
-  for i = 5, 26 do
+  for i = 5, 27 do
     r[i] = 0
   end
 end
@@ -64,9 +64,9 @@ if not known or passed(myAt, window) ~= 0 then
 end
 if known and proposed == r[version] then
   r[version], r[slots], r[since], state = proposed + 1, proposedSlots, usedUntil, ARGV[first + 1]
-  add(r, counts, report, usedCounts, 7, -1)
+  add(r, counts, report, usedCounts, 8, -1)
 end
-add(r, counts, report, myCounts, 7, 1)
+add(r, counts, report, myCounts, 8, 1)
 
 local limit = r[slots] > 0 and ceiling > 0 and math.min(r[slots], ceiling) or r[slots] + ceiling
 local granted = math.max(0, math.min(want, limit - r[levels + 4] - r[levels + 8] - r[levels + 12]))
@@ -80,11 +80,12 @@ if redis.pcall('SET', KEYS[1], record, 'PX', life).err then
 end
 
 local answer = { r[born], now, report[myLevels + 1], report[myLevels + 2], report[myLevels + 3], report[myLevels + 4] }
-answer[7], answer[8], answer[9], answer[10] = granted, math.max(r[members], r[formerMembers]), r[version], now - r[since]
-for i = 1, 7 do
-  answer[10 + i] = r[counts + i]
+answer[7], answer[8], answer[9] = granted, r[version], now - r[since]
+for i = 1, 8 do
+  answer[9 + i] = r[counts + i]
 end
 for i = 1, 4 do
   answer[17 + i] = r[levels + i] + r[levels + 4 + i] + r[levels + 8 + i]
 end
+answer[22] = math.max(r[members], r[formerMembers])
 return { format(answer), state }
