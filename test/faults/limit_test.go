@@ -140,7 +140,7 @@ func TestSixtyInstancesKeepToOneLimitWithRedisAndWithout(t *testing.T) {
 	const cores, work, peak, fleetSize = 8, 40 * time.Millisecond, 200, 60
 	redis, db := testenv.NewRedis(t, testenv.RedisOptions{}), crowded.New(cores)
 	c := newCrowd(t, fleettest.New(t, redis.URL(), levee.ClientOptions{}), fleetSize, func(ctx context.Context, _ int) error { return db.Query(ctx, work) })
-	c.offer(peak/3, upTo(peak))
+	c.offer(peak/2, upTo(peak))
 	if c.failed.Load() > 0 || c.limiting() > 0 {
 		t.Fatalf("in calm %d reads failed, and %d instances limit", c.failed.Load(), c.limiting())
 	}
@@ -175,35 +175,50 @@ func TestSixtyInstancesKeepToOneLimitWithRedisAndWithout(t *testing.T) {
 
 func TestFleetMaxLoadsHoldsWithRedisAndWithout(t *testing.T) {
 	t.Parallel()
+	redis := testenv.NewRedis(t, testenv.RedisOptions{})
+	checkCeilingThroughOutage(t, redis.URL(), redis)
+}
+
+func TestFleetMaxLoadsHoldsWhenOnlyTheNodeOfItsRecordDies(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.NewCluster(t, testenv.ClusterOptions{NodeTimeout: time.Minute}) // the others go on serving
+	node, err := cluster.MasterOf(ceilingPrefix + ":#limit")
+	testenv.Check(t, err)
+	checkCeilingThroughOutage(t, cluster.URL(), node)
+}
+
+const ceilingPrefix = "ceiling"
+
+func checkCeilingThroughOutage(t *testing.T, url string, dies *testenv.Redis) {
 	const ceiling = 2 * instances
-	redis, origin := testenv.NewRedis(t, testenv.RedisOptions{}), fleettest.NewOrigin(0)
+	origin := fleettest.NewOrigin(0)
 	origin.SetHook(fleettest.Delay(20 * time.Millisecond))
 	var current atomic.Pointer[fleettest.Origin]
 	current.Store(origin)
-	fleet := fleettest.New(t, redis.URL(), levee.ClientOptions{FleetMaxLoads: ceiling, QueueTimeout: 200 * time.Millisecond})
+	fleet := fleettest.New(t, url, levee.ClientOptions{Prefix: ceilingPrefix, FleetMaxLoads: ceiling, QueueTimeout: 200 * time.Millisecond})
 	c := newCrowd(t, fleet, instances, func(ctx context.Context, _ int) error {
 		_, err := current.Load().LoadMany(ctx, nil)
 		return err
 	})
 	defer c.flood(600)()
-	fills := func(when string) {
-		fleettest.Eventually(t, "the ceiling is reached "+when, func() bool { return origin.Calls() > 300 && origin.Peak() >= ceiling })
+	fills := func(when string, least int) {
+		fleettest.Eventually(t, "the slots are used "+when, func() bool { return origin.Calls() > 300 && origin.Peak() >= least })
 		if origin.Peak() > ceiling {
 			t.Errorf("%s, %d loads ran at once", when, origin.Peak())
 		}
 	}
-	fills("with Redis")
+	fills("with Redis", ceiling)
 
 	for _, client := range c.clients {
 		fleettest.Eventually(t, "each knows of the others", func() bool { return client.Stats().Fleet.Instances == instances })
 	}
-	redis.Kill()
+	dies.Kill()
 	calls := origin.Calls()
 	fleettest.Eventually(t, "the grants are over", func() bool { return origin.Calls() > calls+200 })
 	origin = fleettest.NewOrigin(0)
 	origin.SetHook(fleettest.Delay(20 * time.Millisecond))
 	current.Store(origin)
-	fills("without Redis")
+	fills("without Redis", ceiling-instances+1) // each share is rounded down
 }
 
 func TestOnlyAnInstanceWithLoadsReportsAndOnlyWithItsProbes(t *testing.T) {
