@@ -108,7 +108,7 @@ func TestOutageIsSkippedWhereNoProxyCanStandInFront(t *testing.T) {
 }
 
 func TestALargeFleetKeepsItsDatabaseAnsweringOnlyWithTheLimit(t *testing.T) {
-	size := Size{Products: Full.Products, Span: time.Second}
+	size := Size{Products: Full.Products, Span: 500 * time.Millisecond}
 	cfg := stage.Config{RedisURL: testenv.NewRedis(t, testenv.RedisOptions{}).URL(), RedisTimeout: patient}
 	result, err := largeFleet(size).Run(t.Context(), open(t, cfg, size.Products), func(string) {})
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/cmd/levee/internal/origin"
 	"github.com/leveecache/levee/cmd/levee/internal/stage"
-	"github.com/leveecache/levee/internal/crowded"
 )
 
 var (
@@ -107,39 +106,23 @@ func outage(z Size, name, title, event string, linked bool, strike func(trial) e
 	}
 }
 
-// largeFleet has rates of its own, since the modelled database sets them.
 func largeFleet(z Size) Incident {
-	const instances, cores, work, rate, patience = 40, 8, 20 * time.Millisecond, 1000, 2 * time.Second
-	ids, lead, span := stage.Range(0, z.Products), 2*rate, 3*z.Span
-	reads := stage.Uniform(ids, lead+int(span*rate/time.Second))
+	large := stage.NewLargeFleet(stage.Range(0, z.Products), 2*time.Second, 3*z.Span)
 	return Incident{
 		Name: "large-fleet", Title: "A large fleet loses Redis",
-		Story: fmt.Sprintf("%d instances get %d reads a second, most of them from Redis, until it drops every connection. "+
-			"The database is a model that answers %d queries a second at best, and fewer the more run at once. "+
-			"Callers give up after %v. These are the next %v, and %s reads.",
-			instances, rate, cores*time.Second/work, patience, span, count(len(reads)-lead)),
+		Story: fmt.Sprintf("%v These are the next %v, and %s reads.", large, 3*z.Span, count(large.Reads())),
 		contenders: []contender{
 			{name: "levee, FleetMaxLoads Off", design: stage.Levee{Singly: true, FleetMaxLoads: levee.Off}},
 			{name: "levee", design: stage.Levee{Singly: true}},
 		},
-		plan:   stage.Plan{Instances: instances},
+		plan:   stage.Plan{Instances: stage.LargeInstances},
 		linked: true,
 		prepare: func(ctx context.Context, t trial) error {
-			if err := t.Fill(ctx, ids[:len(ids)*7/8]); err != nil {
-				return err
-			}
-			db := crowded.New(cores)
-			t.Origin.Before = func(ctx context.Context) error { return db.Query(ctx, work) }
-			stage.Steadily(ctx, lead, rate, func(i int) { t.Read(ctx, i, reads[i]) })
-			t.link.Cut()
-			return nil
+			defer t.link.Cut()
+			return large.Prepare(ctx, t.Fleet)
 		},
 		play: func(ctx context.Context, _ trial, tally *stage.Tally) error {
-			stage.Steadily(ctx, len(reads)-lead, rate, func(i int) {
-				ctx, cancel := context.WithTimeout(ctx, patience)
-				defer cancel()
-				tally.Read(ctx, i, reads[lead+i])
-			})
+			large.Play(ctx, tally)
 			return nil
 		},
 	}

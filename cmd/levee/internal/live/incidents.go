@@ -78,6 +78,10 @@ func (s *Show) incidents() []incident {
 		Story:  fmt.Sprintf("Redis drops every connection for %v.", z.Span),
 		lesson: lesson{"queries", "Unprotected, every read runs a query. levee answers from memory what it can."},
 	}, {
+		Name: "large-fleet", Title: "Large fleet", Obstacle: obstacle, play: s.largeFleet,
+		Story:  fmt.Sprintf("Each side starts a second fleet. Its %v", stage.LargeFleet{}),
+		lesson: lesson{"errors", "Unprotected, so many queries run at once that few end in time. levee's instances keep to one limit, so the database answers as many as it can, and the rest are shed."},
+	}, {
 		Name: "absent-ids", Title: "Absent ids", play: s.absentIDs,
 		Story:  fmt.Sprintf("%d more reads a second ask for ids that have no row.", z.Rate),
 		lesson: lesson{"queries", "Unprotected, every such read runs a query. levee's Bloom filter stops all but a few spot checks."},
@@ -94,7 +98,7 @@ func (s *Show) incidents() []incident {
 
 func (s *Show) hotKey() error {
 	id := s.shelf(hot)[0]
-	return s.both(func(d side) (err error) {
+	return both(s.sides, func(d side) (err error) {
 		for i := 0; i < 3 && err == nil; i++ {
 			stage.Together(s.size.Callers, func(caller int) { s.read(d, caller, id) })
 			err = stage.Sleep(s.ctx, s.size.Span/4)
@@ -116,7 +120,7 @@ func (s *Show) massExpiry() error {
 // cacheTogether gives every product a whole TTL on both sides. Warm alone would skip
 // what an earlier incident has left fresh, and levee would start with older entries.
 func (s *Show) cacheTogether(ids []int64) error {
-	return s.both(func(d side) error {
+	return both(s.sides, func(d side) error {
 		if err := d.Invalidate(s.ctx, ids); err != nil {
 			return err
 		}
@@ -136,7 +140,7 @@ func (s *Show) forSpan(ids []int64) {
 }
 
 func (s *Show) flush() error {
-	if err := s.both(side.Flush); err != nil {
+	if err := both(s.sides, side.Flush); err != nil {
 		return err
 	}
 	return stage.Sleep(s.ctx, s.size.Span)
@@ -158,7 +162,7 @@ func (s *Show) flashSale(warmed bool) error {
 			return err
 		}
 	}
-	return s.both(func(d side) error {
+	return both(s.sides, func(d side) error {
 		stage.Rush(s.size.Callers, ids, func(caller int, id int64) { s.read(d, caller, id) })
 		return stage.Sleep(s.ctx, s.size.Span/2)
 	})

@@ -70,7 +70,8 @@ type Show struct {
 	samples []sample
 	calm    int // the samples since the latest incident
 	latest  outcome
-	endedAt time.Time // when the latest incident's own traffic ended, or zero
+	added   *pair[side] // fleets of the latest incident's own, which count with the sides
+	endedAt time.Time   // when the latest incident's own traffic ended, or zero
 }
 
 // Start begins the traffic. The Stage needs [Products] products.
@@ -124,9 +125,9 @@ func (s *Show) Close() {
 }
 
 // both calls f for the two sides at once.
-func (s *Show) both(f func(side) error) error {
+func both(p pair[side], f func(side) error) error {
 	var errs [2]error
-	sides := [2]side{s.sides.Unprotected, s.sides.Levee}
+	sides := [2]side{p.Unprotected, p.Levee}
 	stage.Together(len(sides), func(i int) { errs[i] = f(sides[i]) })
 	return errors.Join(errs[:]...)
 }
@@ -152,6 +153,10 @@ func (s *Show) keepSampling() {
 		s.mu.Lock()
 		now := time.Now()
 		figures := pair[stage.Figures]{s.sides.Unprotected.tally.Take(), s.sides.Levee.tally.Take()}
+		if s.added != nil {
+			figures.Unprotected.Add(s.added.Unprotected.tally.Take())
+			figures.Levee.Add(s.added.Levee.tally.Take())
+		}
 		s.samples = append(s.samples[max(0, len(s.samples)-samplesKept):], sample{float64(now.UnixMilli()) / 1000, now.Sub(last).Seconds(), figures})
 		if s.latest.Running {
 			s.latest.Unprotected.Add(figures.Unprotected)
@@ -187,7 +192,7 @@ func (s *Show) begin(in incident) bool {
 	if s.latest.Running || s.ctx.Err() != nil {
 		return false
 	}
-	s.latest, s.endedAt = outcome{Incident: in.Name, Running: true}, time.Time{}
+	s.latest, s.endedAt, s.added = outcome{Incident: in.Name, Running: true}, time.Time{}, nil
 	// An earlier incident's samples would set the scale of this one's charts.
 	s.samples, s.calm = s.samples[len(s.samples)-min(s.calm, leadIn):], 0
 	s.workers.Go(func() {
