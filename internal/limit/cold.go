@@ -13,10 +13,13 @@ const (
 	trialDivisor = 8
 )
 
+// young reports whether the Baseline is of the first calls to end, which are the shortest.
+func (s State) young() bool { return s.Age < patience }
+
 // rushed reports whether a fleet has begun with many calls, of which few have
 // returned, and more loads waiting.
 func (s State) rushed(x Sample) bool {
-	return s.Age < patience && x.Running > tooMany && x.Queued > x.Running && s.Seen+float64(x.Calls) < float64(x.Running)/2
+	return s.young() && x.Running > tooMany && x.Queued > x.Running && s.Seen+float64(x.Calls) < float64(x.Running)/2
 }
 
 func (s State) beginTrial(x Sample) State {

@@ -155,10 +155,10 @@ func (s State) watch(x Sample, grown int) State {
 	rate, baseline := max(s.Rate, x.rate()), s.baselineFor(x)
 	backedUp := x.demand() > harmless+clears(rate, baseline)
 	// An origin that has only become slower soon answers as many loads as arrive.
-	behind := 2*(grown+x.Failures+x.Lost) > x.Calls && x.demand() > s.Rate*patience.Seconds()/2 || x.demand() > rate*patience.Seconds()
+	behind := grown+x.Failures+x.Lost > x.Calls || x.demand() > rate*patience.Seconds()
 	overloaded := backedUp && behind && s.Seen >= harmless && x.slow(baseline)
 	switch {
-	case s.rushed(x):
+	case s.rushed(x) || overloaded && s.young() && x.Running > tooMany:
 		s = s.beginTrial(x)
 	case (overloaded || s.doubts(x, rate)) && x.Running+x.Failures > tooMany:
 		s.Phase, s.Baseline, s.Troubled, s.Before, s.Best = Draining, baseline, cmp.Or(x.troubled(), baseline), x.cost(), s.Rate

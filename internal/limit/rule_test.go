@@ -64,6 +64,7 @@ func TestNext(t *testing.T) {
 		"the first calls do not return":  {State{}, sample(160, 500, 1e6), Draining, 20, 20},
 		"they do return":                 {State{}, sample(160, 500, 20), Open, 0, 0},
 		"they do not, but nobody waits":  {State{}, sample(160, 0, 1000), Open, 0, 0},
+		"the first ones were quicker":    {State{Baseline: 0.005, Seen: 100, Age: Period}, sample(320, 1000, 100), Draining, 40, 40},
 		"a trial helps":                  {trial(Measuring, time.Second), long(sample(16, 500, 20)), Draining, 2, 16},
 		"it does not":                    {trial(Measuring, time.Second), long(sample(16, 500, 300)), Open, 0, 0},
 		"its time is up":                 {trial(Draining, Period), sample(100, 500, 300), Open, 0, 0},
