@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"flag"
@@ -65,7 +66,7 @@ func (s surge) run(b *testing.B, peak int, query func(context.Context, int) erro
 	}
 }
 
-func median[T time.Duration | int](values []T) T {
+func median[T cmp.Ordered](values []T) T {
 	slices.Sort(values)
 	return values[len(values)/2]
 }
@@ -161,4 +162,39 @@ func peakOf(b *testing.B, query func(context.Context, int) error) int {
 	}
 	workers.Wait()
 	return int(done.Load() / seconds)
+}
+
+// BenchmarkUncontended compares reads by default with those under FleetMaxLoads: Off.
+// The two take turns, and each figure is the median of the rounds' ratios.
+func BenchmarkUncontended(b *testing.B) {
+	const rounds, reads = 101, 500
+	for name, url := range map[string]string{"memory": "memory://", "redis": testenv.NewRedis(b, testenv.RedisOptions{}).URL()} {
+		b.Run(name, func(b *testing.B) {
+			var caches []*cache
+			for _, fleetMax := range []int{0, levee.Off} {
+				client := fleettest.New(b, url, levee.ClientOptions{FleetMaxLoads: fleetMax}).Client()
+				caches = append(caches, fleettest.Cache(b, client, "row", options{
+					Load: func(_ context.Context, id int64) (row, error) { return fleettest.RowOf(id, 1), nil },
+				}))
+			}
+			ratios := map[string][]float64{}
+			for round := range rounds {
+				for _, kind := range []string{"miss", "hit"} {
+					var took [2]time.Duration
+					for _, i := range []int{round % 2, 1 - round%2} {
+						took[i] = timed(func() {
+							for id := range reads {
+								testenv.Check(b, errOf(caches[i].Get(b.Context(), int64(round*reads+id))))
+							}
+						})
+					}
+					ratios[kind] = append(ratios[kind], float64(took[0])/float64(took[1]))
+				}
+			}
+			for kind, values := range ratios {
+				b.ReportMetric(median(values), kind+"-x-off")
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
 }
