@@ -69,7 +69,10 @@ func Open(url string, opts ClientOptions) (*Client, error) {
 	return openBackend(b, opts)
 }
 
-func init() { backend.SetOpener(openBackend) }
+func init() {
+	backend.SetOpener(openBackend)
+	backend.SetCaches(func(c *Client) *writes.Registry { return c.caches })
+}
 
 func openBackend(b backend.Backend, opts ClientOptions) (*Client, error) {
 	if err := opts.resolve(); err != nil {

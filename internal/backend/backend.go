@@ -1,11 +1,12 @@
 // Package backend is how the adapters in this module open a levee client on
-// something other than a URL.
+// something other than a URL, and reach the writes of one.
 package backend
 
 import (
 	"sync/atomic"
 
 	"github.com/leveecache/levee/internal/conn"
+	"github.com/leveecache/levee/internal/writes"
 )
 
 // A Backend is what a client stands on.
@@ -34,4 +35,18 @@ func SetOpener[Client, Options any](open func(Backend, Options) (Client, error))
 // Open returns a *levee.Client on b, given its levee.ClientOptions.
 func Open[Client, Options any](b Backend, opts Options) (Client, error) {
 	return opener.(func(Backend, Options) (Client, error))(b, opts)
+}
+
+// caches is a function of the levee package, as opener is.
+var caches any
+
+// SetCaches is called by the levee package as it is initialised.
+func SetCaches[Client any](of func(*Client) *writes.Registry) { caches = of }
+
+// Caches returns the Registry of a *levee.Client, or nil if that is nil.
+func Caches[Client any](c *Client) *writes.Registry {
+	if c == nil {
+		return nil
+	}
+	return caches.(func(*Client) *writes.Registry)(c)
 }

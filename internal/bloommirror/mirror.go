@@ -167,6 +167,28 @@ func (m *Mirror) add(hash uint64) {
 // Suspect says that a row was found that nobody announced. There may be more.
 func (m *Mirror) Suspect() { m.suspect.Store(true) }
 
+// Discard says that the journal has been dropped, because rows may have been inserted
+// that nobody can announce. The Mirror does without a filter until it has a new one.
+func (m *Mirror) Discard() {
+	if !m.MemoryOnly {
+		_ = m.Feed.Sync().Wait() // it finds the journal gone, or the next check does
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.discard()
+}
+
+func (m *Mirror) discard() {
+	if f := m.filter.Swap(nil); f != nil {
+		m.losses.keys = f.scanned
+	}
+	if m.next != nil {
+		m.next.broken = true
+	}
+	m.Maintain()
+}
+
 // Maintain has the Mirror look at the fleet's snapshot soon.
 func (m *Mirror) Maintain() {
 	select {
@@ -179,16 +201,10 @@ func (m *Mirror) apply(u journal.Update) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if u.Anew || u.Skipped != 0 {
-		if f := m.filter.Swap(nil); f != nil {
-			m.losses.keys = f.scanned
-		}
 		if m.position.Epoch != 0 {
 			m.losses.add(m.Store.Clock.Now())
 		}
-		if m.next != nil {
-			m.next.broken = true
-		}
-		m.Maintain()
+		m.discard()
 	}
 	for _, mark := range u.Marks {
 		m.add(bloom.HashString(mark.Name))

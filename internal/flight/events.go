@@ -48,6 +48,8 @@ func (t *Table) ApplyEvent(event store.Event, id string) {
 	switch {
 	case t.Bloom != nil && id == t.Bloom.Names.Bloom:
 		t.Bloom.Maintain()
+	case t.Bloom != nil && event == writes.Unannounced:
+		t.Bloom.Discard()
 	case !strings.HasPrefix(id, t.Names.Entries):
 	case event == store.Released:
 		s := t.shardOf(id)

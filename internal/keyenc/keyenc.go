@@ -133,6 +133,12 @@ func (e *Encoder[K]) appendPart(dst []byte, k *K, p *part) ([]byte, error) {
 	return dst, nil
 }
 
+// AppendPart appends the text of one part of a struct or an array, without the ':'.
+func AppendPart(dst []byte, text string) []byte { return appendText(dst, text, true) }
+
+// BinaryID returns the text of an array of 12 or 16 bytes.
+func BinaryID(id []byte) string { return string(appendBinaryID(nil, id)) }
+
 func appendText(dst []byte, text string, escape bool) []byte {
 	// One byte past the limit is enough to have the key refused.
 	text = text[:min(len(text), MaxBytes+1)]

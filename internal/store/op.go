@@ -61,6 +61,12 @@ func Put(key, value string, life time.Duration) Op {
 	return Op{kind: kindPut, key: key, args: []string{value, milliseconds(life)}}
 }
 
+// Swap is Put, on condition that the key is missing or has the expected value. An empty
+// value deletes it. The [Op.Result] is Done or Lost.
+func Swap(key, expected, value string, life time.Duration) Op {
+	return Op{kind: kindSwap, key: key, args: []string{expected, value, milliseconds(life)}}
+}
+
 // Raw returns what a Read found, or "" if it found nothing.
 func (op *Op) Raw() string {
 	if len(op.values) == 0 {

@@ -32,6 +32,7 @@ const (
 	kindWatch
 	kindFinish
 	kindPut
+	kindSwap
 	kindProbe
 	kindStamp
 	kindLimit
@@ -63,6 +64,7 @@ var scripts = [kinds]script{
 	kindWatch:   loadScript("watch", true),
 	kindFinish:  loadScript("finish", true),
 	kindPut:     loadScript("put", true),
+	kindSwap:    loadScript("swap", true),
 	kindProbe:   loadScript("probe", false),
 	kindStamp:   loadScript("stamp", false),
 	kindLimit:   loadScript("limit", false),

@@ -1,0 +1,186 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/leveecache/levee/internal/errs"
+	"github.com/leveecache/levee/internal/store"
+	"github.com/leveecache/levee/internal/tasks"
+	"github.com/leveecache/levee/internal/writes"
+)
+
+const (
+	// tick is how often the lease is renewed, the position saved and the lag measured.
+	tick = store.RenewEvery
+	// standbyEvery, with the life of the lease, lets another instance take over in 3 s.
+	standbyEvery = time.Second
+	// The pause after a failure grows from the one to the other.
+	shortestRetry = 250 * time.Millisecond
+	longestRetry  = 5 * time.Second
+	// checkTimeout bounds the first look at the database.
+	checkTimeout = 30 * time.Second
+	// A lag of warnLag is logged, and so is a failure, at most once in warnEvery.
+	warnLag   = 10 * time.Second
+	warnEvery = 30 * time.Second
+)
+
+// A follower is one call of Follow.
+type follower[T any] struct {
+	source Source[T]
+	caches map[string]*writes.Namespace
+	shared shared
+	log    *slog.Logger
+
+	rows     atomic.Uint64
+	failures rate.Sometimes
+
+	mu     sync.Mutex
+	status Status
+}
+
+// Run follows a database until ctx ends, and then returns nil. It returns an error only
+// if the Source's Check refuses, or the client is closed.
+func Run[T any](ctx context.Context, client *writes.Registry, rules *Rules, source Source[T], opts Options) error {
+	f, err := newFollower(client, rules, source, opts)
+	if err != nil {
+		return err
+	}
+	work, cancel := context.WithCancel(ctx)
+	defer context.AfterFunc(client.Ctx, cancel)()
+	var reporter sync.WaitGroup
+	defer reporter.Wait()
+	defer cancel()
+	reporter.Go(func() { f.report(work, opts.OnStatus) })
+
+	if err := f.check(work); err != nil {
+		return err
+	}
+	if f.takeTurns(work); ctx.Err() == nil {
+		return errs.ErrClosed
+	}
+	return nil
+}
+
+func newFollower[T any](client *writes.Registry, rules *Rules, source Source[T], opts Options) (*follower[T], error) {
+	if client == nil {
+		return nil, errors.New("the client is nil")
+	}
+	name, err := NameOf(opts)
+	if err != nil {
+		return nil, err
+	}
+	f := &follower[T]{
+		source: source, caches: map[string]*writes.Namespace{}, shared: &inMemory{},
+		log: client.Store.Logger.With("database", source.Database()), failures: rate.Sometimes{Interval: warnEvery},
+	}
+	if client.Fleet.Shared() {
+		f.shared = newInRedis(client.Store, name, source.Database(), rules)
+	}
+	for _, t := range rules.Tables {
+		for _, r := range t.rules {
+			if err := client.With(r.cache, func(n *writes.Namespace) error { f.caches[r.cache] = n; return nil }); errors.Is(err, errs.ErrClosed) {
+				return nil, err
+			} else if err != nil {
+				return nil, &RuleError{r.index, fmt.Errorf("cache: %w", err)}
+			}
+		}
+	}
+	return f, nil
+}
+
+// check returns once the database has answered, or ctx has ended.
+func (f *follower[T]) check(ctx context.Context) error {
+	for began := time.Now(); ; {
+		attempt, cancel := context.WithTimeout(ctx, checkTimeout)
+		err := f.source.Check(attempt)
+		if cancel(); ctx.Err() != nil {
+			return nil
+		}
+		if isPermanent(err) {
+			return err
+		}
+		if f.noteFailure(err); err == nil || !tasks.Sleep(ctx, tasks.RetryAfter(time.Since(began), shortestRetry, longestRetry)) {
+			return nil
+		}
+	}
+}
+
+// takeTurns works whenever this instance gets the lease, until ctx ends.
+func (f *follower[T]) takeTurns(ctx context.Context) {
+	for workedAt := time.Now(); ctx.Err() == nil; {
+		pause := tasks.Spread(standbyEvery)
+		held, err := f.shared.hold()
+		saved, unread := f.shared.load()
+		if err = cmp.Or(err, unread); err == nil {
+			f.noteCaughtUp(saved.caughtUp)
+		}
+		switch {
+		case err != nil:
+		case !held:
+			workedAt = time.Now()
+		default:
+			s := &session[T]{follower: f, reached: saved}
+			if err = s.run(ctx); s.worked {
+				workedAt = time.Now()
+			}
+			// The lease is kept during a short pause, so that a fleet does not try a database
+			// that is down all at once. An instance that keeps failing gives it up.
+			if pause = tasks.RetryAfter(time.Since(workedAt), shortestRetry, longestRetry); time.Since(workedAt) > store.LeaseLife {
+				pause += store.LeaseLife + standbyEvery
+			}
+		}
+		if ctx.Err() == nil {
+			f.noteFailure(err)
+		}
+		tasks.Sleep(ctx, pause)
+	}
+	f.shared.release()
+}
+
+// noteFailure takes nil for a success.
+func (f *follower[T]) noteFailure(err error) {
+	f.update(func(s *Status) { s.Err = err })
+	if err != nil {
+		f.failures.Do(func() { f.log.Error("levee: cannot follow the database; trying again", "error", err) })
+	}
+}
+
+func (f *follower[T]) noteCaughtUp(at time.Time) {
+	f.update(func(s *Status) {
+		if at.After(s.CaughtUp) {
+			s.CaughtUp = at
+		}
+	})
+}
+
+func (f *follower[T]) update(change func(*Status)) Status {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change(&f.status)
+	return f.status
+}
+
+// report has a goroutine of its own, so that a slow OnStatus holds nothing up.
+func (f *follower[T]) report(ctx context.Context, onStatus func(Status)) {
+	began, warnings := time.Now(), rate.Sometimes{Interval: warnEvery}
+	for tasks.Sleep(ctx, tick) {
+		status := f.update(func(s *Status) { s.Rows, s.Lag = f.rows.Load(), max(0, time.Since(cmp.Or(s.CaughtUp, began))) })
+		if status.Active && status.Lag >= warnLag {
+			warnings.Do(func() {
+				f.log.Warn("levee: invalidations are behind the database", "lag", status.Lag.Round(time.Second))
+			})
+		}
+		if onStatus != nil {
+			onStatus(status)
+		}
+	}
+}

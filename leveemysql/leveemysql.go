@@ -1,0 +1,2 @@
+// Package leveemysql invalidates levee's caches from the binary log of MySQL or MariaDB.
+package leveemysql

@@ -1,0 +1,5 @@
+module github.com/leveecache/levee/leveepg
+
+go 1.26.0
+
+require github.com/leveecache/levee v0.0.0-20270102171638-bdcae36b19a6
