@@ -4,7 +4,14 @@
 // Call [Setup] once, as a migration would be run, and [Follow] in every instance.
 package leveepg
 
-import "github.com/leveecache/levee/internal/follow"
+import (
+	"context"
+	"fmt"
+
+	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/backend"
+	"github.com/leveecache/levee/internal/follow"
+)
 
 type (
 	// A Rule says what a change to a row does to one cache:
@@ -34,3 +41,49 @@ type (
 	// A RuleError has the Index of a rule, from 0, and the Err in it. Several are joined.
 	RuleError = follow.RuleError
 )
+
+// Follow invalidates what the rules name, after each commit, until ctx ends. Then it
+// returns nil. Every instance of a service may call it: one works, and another takes over
+// if that one stops. The DSN is one for pgx, of the primary and a role with REPLICATION.
+//
+// It first checks the database, and returns what waiting would not fix, such as a
+// [SetupError] or a [RuleError]. From then on it outlasts every failure, which it logs and
+// shows in the [Status], and returns early only when the client is closed.
+func Follow(ctx context.Context, client *levee.Client, dsn string, rules []Rule, opts Options) error {
+	db, err := newDatabase(dsn, opts)
+	if err == nil {
+		db.rules, err = follow.Compile(rules)
+	}
+	if err == nil {
+		caches := backend.Caches(client)
+		db.temporary = caches != nil && !caches.Fleet.Shared()
+		err = follow.Run(ctx, caches, db.rules, db, opts)
+	}
+	return named(err)
+}
+
+// SetupSQL returns the statements that [Setup] would run, and changes nothing.
+func SetupSQL(ctx context.Context, dsn string, rules []Rule, opts Options) ([]Step, error) {
+	return administer(ctx, dsn, opts, withRules(rules, (*admin).needed))
+}
+
+// Setup makes the publication, gives tables the replica identity that the rules need, and
+// caps the log that a slot can hold back. It returns the statements that it has run, also
+// with an error. It may be run again, and by several instances at once. The role has to
+// own the tables.
+func Setup(ctx context.Context, dsn string, rules []Rule, opts Options) ([]Step, error) {
+	return administer(ctx, dsn, opts, withRules(rules, (*admin).setUp))
+}
+
+// Remove drops the slot and the publication, and gives tables their former replica
+// identity. It returns the statements that it has run. It fails while a follower works.
+func Remove(ctx context.Context, dsn string, opts Options) ([]Step, error) {
+	return administer(ctx, dsn, opts, (*admin).remove)
+}
+
+func named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("leveepg: %w", err)
+}

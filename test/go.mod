@@ -74,6 +74,8 @@ require (
 	github.com/jinzhu/now v1.1.5 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/leveecache/levee v0.0.0-20270102171638-bdcae36b19a6
+	github.com/leveecache/levee/leveemysql v0.0.0-20270102171638-bdcae36b19a6
+	github.com/leveecache/levee/leveepg v0.0.0-20270102171638-bdcae36b19a6
 	github.com/yuin/gopher-lua v1.1.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
@@ -81,3 +83,7 @@ require (
 )
 
 replace github.com/leveecache/levee => ../
+
+replace github.com/leveecache/levee/leveepg => ../leveepg
+
+replace github.com/leveecache/levee/leveemysql => ../leveemysql

@@ -33,10 +33,12 @@ func (s Step) String() string {
 // A SetupError says that the database still needs some statements.
 type SetupError struct{ Steps []Step }
 
-func (e *SetupError) Error() string {
+func (e *SetupError) Error() string { return "the database is not set up; it needs:" + Script(e.Steps) }
+
+// Script returns the steps, each after a line break.
+func Script(steps []Step) string {
 	var text strings.Builder
-	text.WriteString("the database is not set up; it needs:")
-	for _, step := range e.Steps {
+	for _, step := range steps {
 		text.WriteString("\n" + step.String())
 	}
 	return text.String()

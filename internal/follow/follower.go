@@ -150,7 +150,7 @@ func (f *follower[T]) takeTurns(ctx context.Context) {
 func (f *follower[T]) noteFailure(err error) {
 	f.update(func(s *Status) { s.Err = err })
 	if err != nil {
-		f.failures.Do(func() { f.log.Error("levee: cannot follow the database; trying again", "error", err) })
+		f.failures.Do(func() { f.log.Error("levee: the database is not being followed in full", "error", err) })
 	}
 }
 
@@ -174,7 +174,7 @@ func (f *follower[T]) report(ctx context.Context, onStatus func(Status)) {
 	began, warnings := time.Now(), rate.Sometimes{Interval: warnEvery}
 	for tasks.Sleep(ctx, tick) {
 		status := f.update(func(s *Status) { s.Rows, s.Lag = f.rows.Load(), max(0, time.Since(cmp.Or(s.CaughtUp, began))) })
-		if status.Active && status.Lag >= warnLag {
+		if status.Lag >= warnLag {
 			warnings.Do(func() {
 				f.log.Warn("levee: invalidations are behind the database", "lag", status.Lag.Round(time.Second))
 			})

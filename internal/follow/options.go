@@ -29,7 +29,7 @@ type Status struct {
 	// Rows counts the changed rows that this instance has read, and Resets the times that
 	// it has cleared a cache and had its Bloom filter rebuilt.
 	Rows, Resets uint64
-	// Err is why this instance's latest attempt failed, until one succeeds.
+	// Err is what has gone wrong in this instance, until that is put right.
 	Err error
 }
 

@@ -21,14 +21,19 @@ const (
 	replayPoll     = 10 * time.Millisecond
 )
 
+// SkipVisibility is set by the test that shows what happens without that wait.
+var SkipVisibility bool
+
 // A session is one turn at work: from opening a Stream to its first failure.
 type session[T any] struct {
 	*follower[T]
 	sink   *Sink[T]
 	stream Stream[T]
+	from   Position
 
-	// These are guarded by the follower's lock. Redis has confirmed the writes up to reached,
-	// and stored is what was saved before the latest save.
+	// These are guarded by the follower's lock. Redis has confirmed the writes up to reached.
+	// saved is the latest position to be saved and stored the one before it, but neither is
+	// ever from, which may be of a log that is gone.
 	reached       progress
 	saved, stored Position
 	// worked says that the Stream has caught up at some time.
@@ -41,10 +46,10 @@ func (s *session[T]) run(ctx context.Context) error {
 	var workers sync.WaitGroup
 	start := func(work func(context.Context) error) { workers.Go(func() { stop(work(ctx)) }) }
 
-	from := s.reached.position
-	s.sink = newSink[T](s.caches, &s.rows)
+	s.from = s.reached.position
+	s.sink = newSink[T](s.caches, &s.rows, s.noteFailure)
 	start(s.keepLease) // opening can take long
-	stream, err := s.source.Open(ctx, from, s.sink)
+	stream, err := s.source.Open(ctx, s.from, s.sink)
 	if err != nil {
 		stop(err)
 		workers.Wait()
@@ -91,7 +96,9 @@ func (s *session[T]) save() error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stored, s.saved = s.saved, reached.position
+	if reached.position != s.from {
+		s.stored, s.saved = s.saved, reached.position
+	}
 	return nil
 }
 
@@ -122,7 +129,7 @@ func (s *session[T]) write(ctx context.Context) error {
 	var written progress
 	for {
 		b, err := s.sink.take(ctx, s.stream.Covers)
-		if err == nil && len(b.transactions) > 0 {
+		if err == nil && len(b.transactions) > 0 && !SkipVisibility {
 			err = s.stream.AwaitVisible(ctx, b.transactions)
 		}
 		if err == nil {

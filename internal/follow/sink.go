@@ -13,6 +13,7 @@ import (
 type Sink[T any] struct {
 	caches map[string]*writes.Namespace // by name
 	rows   *atomic.Uint64
+	fault  func(error)
 	// filled tells the writer that there may be a batch, and emptied the Stream that
 	// there is room.
 	filled, emptied chan struct{}
@@ -28,8 +29,8 @@ type Sink[T any] struct {
 	endedAt time.Time
 }
 
-func newSink[T any](caches map[string]*writes.Namespace, rows *atomic.Uint64) *Sink[T] {
-	return &Sink[T]{caches: caches, rows: rows, filled: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
+func newSink[T any](caches map[string]*writes.Namespace, rows *atomic.Uint64, fault func(error)) *Sink[T] {
+	return &Sink[T]{caches: caches, rows: rows, fault: fault, filled: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
 }
 
 // Begin says that what follows is not to be written until a transaction is visible.
@@ -113,6 +114,10 @@ func (s *Sink[T]) Advance(to Position) {
 	s.mu.Unlock()
 	signal(s.filled)
 }
+
+// Fault says what is wrong with a Stream that goes on all the same, as for a table that is
+// gone, or with nil that nothing is. It is logged, and shown in the Status.
+func (s *Sink[T]) Fault(err error) { s.fault(err) }
 
 // noteEnd takes where the log ended at some time, unless the Stream has yet to pass
 // an earlier such place.

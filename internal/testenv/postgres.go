@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -9,24 +10,33 @@ import (
 	"time"
 )
 
+const postgresReady = "database system is ready to accept connections"
+
 // Postgres is a PostgreSQL server that trusts loopback and never syncs to disk.
 type Postgres struct {
 	database
-	bin string
+	bin  string
+	args []string
 }
 
 // NewPostgres is [StartPostgres] for a test.
-func NewPostgres(tb testing.TB) *Postgres {
+func NewPostgres(tb testing.TB, settings ...string) *Postgres {
 	tb.Helper()
-	p, err := StartPostgres()
+	p, err := StartPostgres(settings...)
 	return own(tb, p, err)
 }
 
-// StartPostgres starts an empty server that takes 300 connections.
-func StartPostgres() (*Postgres, error) {
+// StartPostgres starts an empty server that takes 300 connections. The settings are
+// further arguments of the server. LEVEE_POSTGRES_BIN names the directory of another
+// version's programs.
+func StartPostgres(settings ...string) (*Postgres, error) {
 	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is well formed
 	slices.Reverse(debian)
-	initdb, err := lookPath("PostgreSQL (Debian: postgresql)", append([]string{"initdb"}, debian...)...)
+	programs := append([]string{"initdb"}, debian...)
+	if bin := os.Getenv("LEVEE_POSTGRES_BIN"); bin != "" {
+		programs = []string{filepath.Join(bin, "initdb")}
+	}
+	initdb, err := lookPath("PostgreSQL (Debian: postgresql)", programs...)
 	if err != nil {
 		return nil, err
 	}
@@ -35,22 +45,22 @@ func StartPostgres() (*Postgres, error) {
 	}
 	p := &Postgres{bin: filepath.Dir(initdb)}
 	return p.start([]string{"initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"},
-		"database system is ready to accept connections")
+		postgresReady, settings...)
 }
 
 // NewReplica is startReplica for a test.
-func (p *Postgres) NewReplica(tb testing.TB, lag time.Duration) *Postgres {
+func (p *Postgres) NewReplica(tb testing.TB, lag time.Duration, settings ...string) *Postgres {
 	tb.Helper()
-	replica, err := p.startReplica(lag)
+	replica, err := p.startReplica(lag, settings)
 	return own(tb, replica, err)
 }
 
 // startReplica starts a streaming replica that has what p holds now, and shows
 // each later commit lag after it was made.
-func (p *Postgres) startReplica(lag time.Duration) (*Postgres, error) {
+func (p *Postgres) startReplica(lag time.Duration, settings []string) (*Postgres, error) {
 	replica := &Postgres{bin: p.bin}
 	return replica.start([]string{"pg_basebackup", "--dbname=" + p.DSN(), "--write-recovery-conf", "--checkpoint=fast", "--no-sync"},
-		"database system is ready to accept read", fmt.Sprint("--recovery_min_apply_delay=", lag.Milliseconds()))
+		"database system is ready to accept read", append(settings, fmt.Sprint("--recovery_min_apply_delay=", lag.Milliseconds()))...)
 }
 
 // start fills the data directory with the create command, and serves it.
@@ -60,16 +70,32 @@ func (p *Postgres) start(create []string, ready string, settings ...string) (*Po
 		_, err = p.run(filepath.Join(p.bin, create[0]), append(create[1:], "--pgdata="+p.data())...)
 	}
 	if err == nil {
-		err = p.serve(ready, filepath.Join(p.bin, "postgres"), append([]string{
+		p.args = append([]string{
 			"-D", p.data(), "-h", loopback, "-p", p.port.number, "--unix_socket_directories=", "--lc_messages=C",
 			"--max_connections=300", "--shared_buffers=32MB", "--fsync=off", "--full_page_writes=off",
-		}, settings...)...)
+		}, settings...)
+		err = p.serve(ready, filepath.Join(p.bin, "postgres"), p.args...)
 	}
 	if err != nil {
 		p.Close()
 		return nil, err
 	}
 	return p, nil
+}
+
+// Restart shuts the server down, and starts it again on the same port and files.
+func (p *Postgres) Restart() error { return p.RestartAfter("") }
+
+// RestartAfter is Restart, and in between runs one of the server's programs, such as
+// pg_resetwal, on its files.
+func (p *Postgres) RestartAfter(program string, args ...string) error {
+	p.process.stop(syscall.SIGINT)
+	if program != "" {
+		if _, err := p.run(filepath.Join(p.bin, program), append(args, p.data())...); err != nil {
+			return err
+		}
+	}
+	return p.serve(postgresReady, filepath.Join(p.bin, "postgres"), p.args...)
 }
 
 // DSN returns a URL for pgx, as the superuser.
