@@ -109,24 +109,24 @@ func (c *catalog) read(ctx context.Context, q querier, name tableName) (*table, 
 		return t, err
 	}
 	t.kind, t.engine = rows[0][0], rows[0][1]
-	if err := c.readColumns(ctx, q, t); err != nil {
+	if t.columns, err = c.readColumns(ctx, q, name); err != nil {
 		return nil, err
 	}
 	return t, c.readForeignKeys(ctx, q, t)
 }
 
-func (c *catalog) readColumns(ctx context.Context, q querier, t *table) error {
+func (c *catalog) readColumns(ctx context.Context, q querier, name tableName) (columns []*column, _ error) {
 	rows, err := queryAll(ctx, q, `SELECT column_name, ordinal_position, data_type, column_type, character_set_name, collation_name,
 		COALESCE(character_octet_length, 0), column_key
-		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, t.name.schema, t.name.table)
+		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, name.schema, name.table)
 	for _, row := range rows {
 		position, _ := strconv.Atoi(row[1]) // both are numbers in the catalog
 		octets, _ := strconv.Atoi(row[6])
 		col := &column{name: row[0], index: position - 1, dataType: row[2], fullType: row[3], charset: row[4], collation: row[5], octets: octets, primary: row[7] == "PRI"}
 		col.derive(c.zone)
-		t.columns = append(t.columns, col)
+		columns = append(columns, col)
 	}
-	return err
+	return columns, err
 }
 
 // readForeignKeys asks twice, since for a join MariaDB would open every table.

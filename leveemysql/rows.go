@@ -104,11 +104,16 @@ func (r *reader) tableOf(ctx context.Context, m *replication.TableMapEvent) (*ta
 		return nil, nil
 	}
 	was := t.layout
-	t.layout = layout{m.ColumnType, m.ColumnMeta}
-	if was.types == nil || slices.Equal(was.types, m.ColumnType) && slices.Equal(was.sizes, m.ColumnMeta) {
+	if slices.Equal(was.types, m.ColumnType) && slices.Equal(was.sizes, m.ColumnMeta) {
 		return t, nil
 	}
-	r.reset(t, t.name.String()+" was altered with sql_log_bin off")
+	if t.layout = (layout{m.ColumnType, m.ColumnMeta}); was.types == nil { // with no earlier rows to compare
+		columns, err := r.catalog.readColumns(ctx, r.db, name)
+		if err != nil || reflect.DeepEqual(columns, t.columns) {
+			return t, err
+		}
+	}
+	r.reset(t, t.name.String()+" has other columns than it had")
 	err := r.reloadCatalog(ctx)
 	return r.catalog.tables[name], err
 }

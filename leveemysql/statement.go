@@ -118,4 +118,6 @@ func (s statement) mentions(name string, asTable bool) bool {
 	}
 }
 
-func isNamePart(r rune) bool { return r == '_' || r == '$' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+func isNamePart(r rune) bool {
+	return r == '_' || r == '$' || unicode.IsLetter(r) || unicode.IsDigit(r)
+}

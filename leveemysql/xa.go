@@ -29,7 +29,7 @@ func preparedXIDs(ctx context.Context, q querier) (map[xid]bool, error) {
 	return prepared, err
 }
 
-// parseXA takes a statement that the server has written, such as "XA COMMIT X'61',X'',1".
+// parseXA takes a statement that the server has written, such as "XA COMMIT X'61',X”,1".
 func parseXA(statement string) (verb string, id xid, ok bool) {
 	if !strings.HasPrefix(statement, "XA ") {
 		return "", "", false

@@ -1,0 +1,268 @@
+package leveemysql
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/leveecache/levee/internal/testenv"
+)
+
+// These change a whole server, so they take turns on one of their own.
+func TestOnAServerOfItsOwn(t *testing.T) {
+	onEachFlavor(t, func(t *testing.T, fl *flavor) {
+		server := fl.own(t, map[*flavor][]string{
+			onMySQL:   {"--binlog-ignore-db=unlogged", "--plugin-load-add=semisync_source.so", "--rpl-semi-sync-source-timeout=3600000"},
+			onMariaDB: {"--binlog-ignore-db=unlogged", "--rpl-semi-sync-master-wait-point=AFTER_SYNC", "--rpl-semi-sync-master-timeout=3600000"},
+		}[fl]...)
+		for _, test := range []struct {
+			name string
+			run  func(*fixture, *testenv.MySQL)
+		}{
+			{"settings that hide changes are refused", refusesSettings},
+			{"a commit that fills a file is waited for", waitsAcrossFiles},
+			{"an XA transaction counts at its commit", holdsXA},
+			{"an XA commit is waited for", waitsForXA},
+			{"events are read in every form", readsEveryForm},
+			{"a lost log clears once", clearsOnce},
+			{"no session is killed after a restart", killsNobody},
+		} {
+			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, fl, server), server) })
+		}
+	})
+}
+
+// with changes a global variable until restore, or the end of the test.
+func (f *fixture) with(variable, value string) (restore func()) {
+	f.Helper()
+	was := f.ask("SHOW GLOBAL VARIABLES LIKE '" + variable + "'")
+	f.exec("SET GLOBAL " + variable + " = " + value)
+	restore = sync.OnceFunc(func() { f.exec("SET GLOBAL " + variable + " = " + was) })
+	f.Cleanup(restore)
+	return restore
+}
+
+func refusesSettings(f *fixture, _ *testenv.MySQL) {
+	f.exec("CREATE TABLE items (id INT PRIMARY KEY, category INT, note TEXT)", "CREATE DATABASE unlogged", "CREATE TABLE unlogged.items (id INT)")
+	f.wantError(f.refusal(f.dsn, key("unlogged.items", "c", "id")), `leaves out the database "unlogged"`)
+
+	restore := f.with("binlog_format", "MIXED")
+	f.wantError(f.refusal(f.dsn, key("items", "c", "id")), "binlog_format is MIXED", "set binlog_format=ROW")
+	restore()
+
+	for image, columns := range map[string][2]string{"MINIMAL": {"id", "category"}, "NOBLOB": {"category", "note"}} {
+		restore := f.with("binlog_row_image", image)
+		_, err := SetupSQL(f.Context(), f.dsn, []Rule{key("items", "c", columns[0])}, Options{})
+		f.check(err)
+		f.wantError(f.refusal(f.dsn, key("items", "c", columns[1])), "set binlog_row_image=FULL")
+		restore()
+	}
+}
+
+// wantWait has statements reach the log and stay invisible, as they do without a
+// semi-synchronous replica. Item 1 must be invalidated after they show, and not before.
+func (f *fixture) wantWait(statements ...string) {
+	f.Helper()
+	f.fill("item 1")
+	var rows uint64
+	f.awaitReports(func(s *Status) { rows = s.Rows })
+	var committing sync.WaitGroup
+	defer committing.Wait()
+	release := f.with(f.pick("rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled"), "ON")
+	defer release()
+	committing.Go(func() {
+		if _, err := f.db.Exec(strings.Join(statements, ";")); err != nil {
+			f.Error(err)
+		}
+	})
+	f.await("the follower to read the commit", func() bool { return f.status.Load().Rows > rows })
+	f.awaitReports(func(*Status) {})
+	if len(f.gone("item 1")) > 0 && f.ask("SELECT note FROM items WHERE id = 1") == "" {
+		f.Error("it was invalidated while the old row could still be read")
+	}
+	release()
+	f.await("the invalidation", func() bool { return len(f.gone("item 1")) > 0 })
+}
+
+// awaitReports gives use the next Status.
+func (f *fixture) awaitReports(use func(*Status)) {
+	f.Helper()
+	last := f.status.Load()
+	f.await("a report", func() bool { return f.status.Load() != last })
+	use(f.status.Load())
+}
+
+func waitsAcrossFiles(f *fixture, _ *testenv.MySQL) {
+	f.withItems()
+	f.with("max_binlog_size", "4096")
+	f.wantWait("UPDATE items SET note = REPEAT('x', 5000) WHERE id = 1")
+}
+
+func holdsXA(f *fixture, _ *testenv.MySQL) {
+	f.withItems()
+	xa := func(verb, name string) string { return fmt.Sprintf("XA %s '%s', '%s', 3", verb, f.schema, name) }
+	prepare := func(name string, id int) []string {
+		return []string{xa("START", name), fmt.Sprintf("UPDATE items SET note = '%s' WHERE id = %d", name, id), xa("END", name), xa("PREPARE", name)}
+	}
+	// MariaDB hands a prepared transaction over only once its session has quite ended.
+	end := func(verb, name string) func() {
+		return func() {
+			f.await("XA "+verb, func() bool { _, err := f.db.Exec(xa(verb, name)); return err == nil })
+		}
+	}
+	f.expect("", "item 1", prepare("a", 1)...)
+	f.expect("", "item 2", prepare("b", 2)...)
+	f.expectOf("item 1, list c1", "item 2, item 9", end("COMMIT", "a"))
+	f.expectOf("", "item 2", end("ROLLBACK", "b"))
+	f.expect("item 2", "item 9", append(prepare("c", 2)[:3], xa("COMMIT", "c")+" ONE PHASE")...)
+
+	f.expect("", "item 1", prepare("d", 1)...)
+	f.stop()
+	f.follow(itemRules...)
+	f.expectOf("item 1", "", end("COMMIT", "d"))
+}
+
+func waitsForXA(f *fixture, _ *testenv.MySQL) {
+	f.withItems()
+	f.db.SetMaxIdleConns(1)
+	session, err := f.db.Conn(f.Context())
+	f.check(err)
+	_, err = session.ExecContext(f.Context(), "XA START 'x'; UPDATE items SET note = 'x' WHERE id = 1; XA END 'x'; XA PREPARE 'x'")
+	f.check(err)
+	f.db.SetMaxIdleConns(0)
+	f.check(session.Close())
+	f.catchUp()
+	f.wantWait("XA COMMIT 'x'")
+}
+
+func readsEveryForm(f *fixture, _ *testenv.MySQL) {
+	f.withItems()
+	f.exec("ALTER TABLE items MODIFY note LONGTEXT AFTER id", "INSERT INTO items VALUES (3, REPEAT('x', 9000000), 3)")
+	f.catchUp()
+	f.expect("item 3, list c3, list c4", allItems, "UPDATE items SET category = 4 WHERE id = 3") // in two packets
+
+	f.with("binlog_checksum", "NONE")
+	f.with("binlog_row_metadata", "FULL")
+	f.with(f.pick("binlog_transaction_compression", "log_bin_compress"), "ON")
+	f.expect("item 1", allItems, "UPDATE items SET note = REPEAT('x', 999) WHERE id = 1")
+	f.expect(allItems, "other 9", "TRUNCATE /* "+strings.Repeat("long ", 99)+"*/ items")
+}
+
+func clearsOnce(f *fixture, _ *testenv.MySQL) {
+	f.withItems()
+	const all = allItems + ", other 9"
+	for _, lose := range []func(){
+		func() {
+			f.exec("DELETE FROM items", "FLUSH BINARY LOGS")
+			status, err := readLogStatus(f.Context(), f.db)
+			f.check(err)
+			f.await("the purge", func() bool { // a file stays while it is being read
+				f.exec("PURGE BINARY LOGS TO '"+status.end.file+"'", "DELETE FROM others", "INSERT INTO others VALUES (1)")
+				first, err := queryRow(f.Context(), f.db, "SHOW BINARY LOGS")
+				return err == nil && first[0] == status.end.file
+			})
+		},
+		func() { f.exec(f.pick("RESET BINARY LOGS AND GTIDS", "RESET MASTER")) },
+	} {
+		f.stop()
+		f.expectOf(all, "", func() { lose(); f.start(itemRules...) })
+		f.stop()
+		f.expectOf("", all, func() { f.start(itemRules...) })
+	}
+}
+
+func killsNobody(f *fixture, server *testenv.MySQL) {
+	f.withItems()
+	f.expectOf("item 1", allItems, func() {
+		f.check(server.Restart())
+		f.exec("DELETE FROM items WHERE id = 1")
+	})
+	if replicas, err := queryAll(f.Context(), f.db, f.pick("SHOW REPLICAS", "SHOW SLAVE HOSTS")); err != nil || len(replicas) > 0 {
+		f.Errorf("the server has the replicas %q, %v", replicas, err)
+	}
+	f.stop()
+	if kills := f.ask("SHOW GLOBAL STATUS LIKE 'Com_kill'"); kills != "0" {
+		f.Errorf("%s sessions were killed", kills)
+	}
+	f.await("the server to end its side", func() bool {
+		return f.ask("SELECT COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'") == "0"
+	})
+}
+
+func TestFailover(t *testing.T) {
+	onEachFlavor(t, func(t *testing.T, fl *flavor) {
+		primary, replica := fl.own(t, "--server-id=1"), fl.own(t, "--server-id=2", "--log-slave-updates")
+		f := newFixture(t, fl, primary)
+		if fl == onMySQL {
+			turnsGTIDsOn(f, replica)
+		}
+		host, port, err := net.SplitHostPort(primary.Addr())
+		f.check(err)
+		onPrimary, onReplica := f.db, f.open(replica.DSN())
+		_, err = onReplica.Exec(fmt.Sprintf(f.pick(
+			"FLUSH BINARY LOGS; CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1; START REPLICA",
+			"FLUSH BINARY LOGS; CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %s, MASTER_USER = 'root', MASTER_USE_GTID = slave_pos; START SLAVE"), host, port))
+		f.check(err)
+		endpoint := testenv.NewProxy(t, primary.Addr())
+		f.dsn = strings.Replace(f.dsn, primary.Addr(), endpoint.Addr(), 1)
+		f.withItems()
+
+		onReplica = f.open(strings.Replace(f.dsn, endpoint.Addr(), replica.Addr(), 1))
+		f.await("the replica to catch up", func() bool {
+			row, err := queryRow(f.Context(), onReplica, "SELECT MAX(id) FROM marks")
+			return err == nil && row[0] == fmt.Sprint(f.marks)
+		})
+		f.expectOf("item 1", allItems, func() {
+			f.db = onReplica
+			f.exec("STOP REPLICA", "DELETE FROM items WHERE id = 1")
+			endpoint.SetTarget(replica.Addr())
+			endpoint.DropConnections()
+		})
+
+		// The former primary lacks what the other has done since.
+		f.expectOf(allItems, "", func() {
+			f.db = onPrimary
+			endpoint.SetTarget(primary.Addr())
+			endpoint.DropConnections()
+		})
+		f.expect("item 2", allItems, "DELETE FROM items WHERE id = 2")
+	})
+}
+
+// turnsGTIDsOn uses a server that has nothing yet, and leaves it so.
+func turnsGTIDsOn(f *fixture, server *testenv.MySQL) {
+	run := func(statements string) {
+		_, err := server.Exec("SET sql_log_bin = 0; " + statements)
+		f.check(err)
+	}
+	run(`SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE; SET GLOBAL gtid_mode = OFF;
+		SET GLOBAL enforce_gtid_consistency = OFF; CREATE TABLE old (id INT) ENGINE MyISAM`)
+	rules := []Rule{key("old", "c", "id")}
+	needed, ok := errors.AsType[*SetupError](f.refusal(server.URL(), rules...))
+	if !ok || len(needed.Steps) != 4 {
+		f.Fatalf("without GTIDs: %v", needed)
+	}
+	_, err := Setup(f.Context(), server.URL(), rules, Options{})
+	f.wantError(err, "tables that are not InnoDB's", "SET PERSIST gtid_mode = ON;")
+
+	run("ALTER TABLE old ENGINE InnoDB")
+	var (
+		all sync.WaitGroup
+		ran [2][]Step
+	)
+	for i := range ran {
+		all.Go(func() {
+			var err error
+			if ran[i], err = Setup(f.Context(), server.URL(), rules, Options{}); err != nil {
+				f.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	if steps, err := SetupSQL(f.Context(), server.URL(), rules, Options{}); len(steps) > 0 || err != nil || len(ran[0])+len(ran[1]) != 4 {
+		f.Fatalf("two setups ran %v, and left %v, %v", ran, steps, err)
+	}
+}
