@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 	"time"
+
+	"github.com/leveecache/levee"
 )
 
 func TestCachesEqualTheDatabaseAfterIncidents(t *testing.T) {
@@ -12,6 +14,8 @@ func TestCachesEqualTheDatabaseAfterIncidents(t *testing.T) {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, d)
+			w.addReader(levee.LocalOptions{MaxBytes: levee.Off}, true)
+			w.addReader(levee.LocalOptions{}, true)
 			first := startFollower(t, w.config)
 			first.catchUp(t)
 			second := startFollower(t, w.config)

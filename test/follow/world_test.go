@@ -41,6 +41,7 @@ type world struct {
 	server  server
 	db      *sql.DB
 	redis   *testenv.Redis
+	fleet   *fleettest.Fleet
 	config  followerConfig
 	readers []reader
 	// attempts moves the window, and commits counts those that succeeded.
@@ -52,27 +53,28 @@ type reader struct {
 	families *levee.Cache[int64, []item]
 }
 
-// newWorld has a reader without a local tier, and then one with.
 func newWorld(tb testing.TB, d database) *world {
 	w := &world{tb: tb, server: d.start(tb), redis: testenv.NewRedis(tb, testenv.RedisOptions{})}
 	w.db = d.open(tb, w.server)
 	execute(tb, w.db, "CREATE TABLE items (id bigint PRIMARY KEY, family bigint NOT NULL, version bigint NOT NULL)")
 	_, err := d.setup(tb.Context(), w.server.DSN(), itemRules, follow.Options{})
 	check(tb, err)
-	fleet := fleettest.New(tb, w.redis.URL(), levee.ClientOptions{RedisTimeout: time.Second, FleetMaxLoads: levee.Off})
-	w.config = followerConfig{Database: d.name, DSN: w.server.DSN(), Redis: w.redis.URL(), Prefix: fleet.Options.Prefix, Rules: itemRules}
-	for _, local := range []levee.LocalOptions{{MaxBytes: levee.Off}, {}} {
-		client := fleet.Client()
-		w.readers = append(w.readers, reader{
-			fleettest.Cache(tb, client, "item", levee.Options[int64, item]{
-				Load: w.loadItem, NotFoundTTL: time.Hour, Local: local, Bloom: levee.BloomOptions[int64]{Keys: w.ids, ChecksPerSecond: levee.Off},
-			}),
-			fleettest.Cache(tb, client, "family", levee.Options[int64, []item]{
-				Load: w.loadFamily, Local: local, Tags: func(family int64, _ []item) []string { return []string{fmt.Sprint("family:", family)} },
-			}),
-		})
-	}
+	w.fleet = fleettest.New(tb, w.redis.URL(), levee.ClientOptions{RedisTimeout: time.Second, FleetMaxLoads: levee.Off})
+	w.config = followerConfig{Database: d.name, DSN: w.server.DSN(), Redis: w.redis.URL(), Prefix: w.fleet.Options.Prefix, Rules: itemRules}
 	return w
+}
+
+func (w *world) addReader(local levee.LocalOptions, filtered bool) {
+	client, items := w.fleet.Client(), levee.Options[int64, item]{Load: w.loadItem, NotFoundTTL: time.Hour, KeyLoadsPerSecond: levee.Off, Local: local}
+	if filtered {
+		items.Bloom = levee.BloomOptions[int64]{Keys: w.ids, ChecksPerSecond: levee.Off}
+	}
+	w.readers = append(w.readers, reader{
+		fleettest.Cache(w.tb, client, "item", items),
+		fleettest.Cache(w.tb, client, "family", levee.Options[int64, []item]{
+			Load: w.loadFamily, Local: local, Tags: func(family int64, _ []item) []string { return []string{fmt.Sprint("family:", family)} },
+		}),
+	})
 }
 
 func (w *world) query(ctx context.Context, condition string) (items []item, err error) {
@@ -105,7 +107,7 @@ func (w *world) loadFamily(ctx context.Context, family int64) ([]item, error) {
 
 func (w *world) ids(ctx context.Context) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
-		items, err := w.query(ctx, "id >= 0")
+		items, err := w.query(ctx, "1 = 1")
 		if err != nil {
 			yield(0, err)
 		}
@@ -197,7 +199,7 @@ func (w *world) awaitCommits() {
 func (w *world) wrongAnswers(readers ...reader) (wrong []string) {
 	w.tb.Helper()
 	ctx := w.tb.Context()
-	items, err := w.query(ctx, "id >= 0")
+	items, err := w.query(ctx, "1 = 1")
 	check(w.tb, err)
 	byID, byFamily := map[int64]item{}, map[int64][]item{}
 	for _, i := range items {
