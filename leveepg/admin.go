@@ -3,6 +3,7 @@ package leveepg
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,13 +14,18 @@ import (
 )
 
 const (
-	// A statement that waits for a table's lock holds up every query behind it. So it waits only
-	// for lockTimeout, and tries again after lockPause, until patience runs out.
-	lockTimeout = "250ms"
-	lockPause   = time.Second
+	// An ALTER TABLE that waits for its lock holds up every query behind it. So it waits only for
+	// shortLockWait, and tries again after lockPause, until patience runs out.
+	shortLockWait = "250ms"
+	lockPause     = time.Second
+	// Other locks hold up no query. An autovacuum gives way only after a second of waiting.
+	longLockWait = "5s"
 	// settlePoll is how often Setup looks whether the configuration has been reloaded.
 	settlePoll = 20 * time.Millisecond
 )
+
+// alterIdentity finds the table, as [identifier] quotes it.
+var alterIdentity = regexp.MustCompile(`^ALTER TABLE ((?:"[^"]*"|\.)+) REPLICA IDENTITY `)
 
 // An admin is a connection that sets a database up, or undoes that.
 type admin struct {
@@ -28,29 +34,14 @@ type admin struct {
 	done []Step
 }
 
-type job func(*admin, context.Context) ([]Step, error)
-
-func administer(ctx context.Context, dsn string, opts Options, do job) ([]Step, error) {
-	db, err := newDatabase(dsn, opts)
-	if err != nil {
-		return nil, named(err)
-	}
-	conn, err := db.connect(ctx)
+func (d *database) administer(ctx context.Context, job func(*admin, context.Context) ([]Step, error)) ([]Step, error) {
+	conn, err := d.connect(ctx)
 	if err != nil {
 		return nil, named(err)
 	}
 	defer hangUp(conn)
-	steps, err := do(&admin{database: db, conn: conn}, ctx)
+	steps, err := job(&admin{database: d, conn: conn}, ctx)
 	return steps, named(err)
-}
-
-func withRules(rules []Rule, do job) job {
-	return func(a *admin, ctx context.Context) (_ []Step, err error) {
-		if a.rules, err = follow.Compile(rules); err != nil {
-			return nil, err
-		}
-		return do(a, ctx)
-	}
 }
 
 func (a *admin) needed(ctx context.Context) ([]Step, error) {
@@ -63,7 +54,7 @@ func (a *admin) needed(ctx context.Context) ([]Step, error) {
 
 // takeTurn waits for any other admin of the database. The turn ends with the connection.
 func (a *admin) takeTurn(ctx context.Context) error {
-	_, err := a.conn.Exec(ctx, fmt.Sprintf("SET lock_timeout = 0; SELECT pg_advisory_lock(%d); SET lock_timeout = '%s'", int64(xxh3.HashString(applicationName)), lockTimeout))
+	_, err := a.conn.Exec(ctx, fmt.Sprintf("SET lock_timeout = 0; SELECT pg_advisory_lock(%d); SET lock_timeout = '%s'", int64(xxh3.HashString(applicationName)), longLockWait))
 	return err
 }
 
@@ -89,7 +80,7 @@ func (a *admin) setUp(ctx context.Context) ([]Step, error) {
 func (a *admin) run(ctx context.Context, steps ...Step) error {
 	for i, step := range steps {
 		for began := time.Now(); ; tasks.Sleep(ctx, lockPause) {
-			_, err := a.conn.Exec(ctx, step.SQL)
+			_, err := a.conn.Exec(ctx, withLocks(step.SQL))
 			if err == nil {
 				break
 			}
@@ -100,6 +91,16 @@ func (a *admin) run(ctx context.Context, steps ...Step) error {
 		a.done = append(a.done, step)
 	}
 	return nil
+}
+
+// withLocks has a change of identity first wait for the table's maintenance, and only then
+// for its queries.
+func withLocks(sql string) string {
+	alter := alterIdentity.FindStringSubmatch(sql)
+	if alter == nil {
+		return sql
+	}
+	return fmt.Sprintf("LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = '%s'; %s", alter[1], shortLockWait, sql)
 }
 
 func (a *admin) remove(ctx context.Context) ([]Step, error) {

@@ -14,8 +14,8 @@ import (
 	"github.com/leveecache/levee/internal/follow"
 )
 
-// oldestVersion is the first with max_slot_wal_keep_size.
-const oldestVersion = 13
+// oldestVersion is the first with the catalogs that catalog.sql reads.
+const oldestVersion = 15
 
 //go:embed catalog.sql
 var catalogSQL string
@@ -126,7 +126,7 @@ func (l *lsn) UnmarshalText(text []byte) error {
 func (d *database) inspect(ctx context.Context, conn *pgx.Conn) (*catalog, error) {
 	var version int
 	if _, err := fmt.Sscanf(conn.PgConn().ParameterStatus("server_version"), "%d", &version); err == nil && version < oldestVersion {
-		return nil, follow.Refuse("PostgreSQL %d cannot cap the log that a slot holds back; upgrade to %d or later", version, oldestVersion)
+		return nil, follow.Refuse("the server is PostgreSQL %d, and following needs %d or later", version, oldestVersion)
 	}
 	names, schemas, relations := []string{}, []string{}, []string{}
 	for _, t := range d.rules.Tables {

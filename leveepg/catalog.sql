@@ -3,7 +3,7 @@
 -- $1      the name of the slot and of the publication
 -- $2..$4  for each table: its name in the rules, and what is before and after a dot in that
 --
--- Columns that some versions lack are read through to_jsonb.
+-- pubgencols is read through to_jsonb, because versions before 18 lack it.
 WITH RECURSIVE
 named AS (
   SELECT w.place, (
@@ -26,9 +26,11 @@ lineage AS (
   JOIN pg_class c ON c.oid = l.oid AND c.relispartition JOIN pg_inherits i ON i.inhrelid = l.oid
 ),
 listed AS (
-  SELECT l.member, r.prpubid AS publication, r.oid,
-    to_jsonb(r) ->> 'prattrs' IS NOT NULL AS column_list, to_jsonb(r) ->> 'prqual' IS NOT NULL AS row_filter
+  SELECT l.member, r.prpubid AS publication, r.oid, r.prattrs IS NOT NULL AS column_list, r.prqual IS NOT NULL AS row_filter
   FROM lineage l JOIN pg_publication_rel r ON r.prrelid = l.oid
+  UNION ALL
+  SELECT l.member, s.pnpubid, s.oid, false, false FROM lineage l
+  JOIN pg_class c ON c.oid = l.oid JOIN pg_publication_namespace s ON s.pnnspid = c.relnamespace
   UNION ALL
   SELECT l.member, p.oid, p.oid, false, false FROM lineage l, pg_publication p WHERE p.puballtables AND l.oid = l.member
 ),

@@ -50,21 +50,22 @@ type (
 // [SetupError] or a [RuleError]. From then on it outlasts every failure, which it logs and
 // shows in the [Status], and returns early only when the client is closed.
 func Follow(ctx context.Context, client *levee.Client, dsn string, rules []Rule, opts Options) error {
-	db, err := newDatabase(dsn, opts)
-	if err == nil {
-		db.rules, err = follow.Compile(rules)
+	db, err := withRules(dsn, rules, opts)
+	if err != nil {
+		return named(err)
 	}
-	if err == nil {
-		caches := backend.Caches(client)
-		db.temporary = caches != nil && !caches.Fleet.Shared()
-		err = follow.Run(ctx, caches, db.rules, db, opts)
-	}
-	return named(err)
+	caches := backend.Caches(client)
+	db.temporary = caches != nil && !caches.Fleet.Shared()
+	return named(follow.Run(ctx, caches, db.rules, db, opts))
 }
 
 // SetupSQL returns the statements that [Setup] would run, and changes nothing.
 func SetupSQL(ctx context.Context, dsn string, rules []Rule, opts Options) ([]Step, error) {
-	return administer(ctx, dsn, opts, withRules(rules, (*admin).needed))
+	db, err := withRules(dsn, rules, opts)
+	if err != nil {
+		return nil, named(err)
+	}
+	return db.administer(ctx, (*admin).needed)
 }
 
 // Setup makes the publication, gives tables the replica identity that the rules need, and
@@ -72,13 +73,29 @@ func SetupSQL(ctx context.Context, dsn string, rules []Rule, opts Options) ([]St
 // with an error. It may be run again, and by several instances at once. The role has to
 // own the tables.
 func Setup(ctx context.Context, dsn string, rules []Rule, opts Options) ([]Step, error) {
-	return administer(ctx, dsn, opts, withRules(rules, (*admin).setUp))
+	db, err := withRules(dsn, rules, opts)
+	if err != nil {
+		return nil, named(err)
+	}
+	return db.administer(ctx, (*admin).setUp)
 }
 
 // Remove drops the slot and the publication, and gives tables their former replica
 // identity. It returns the statements that it has run. It fails while a follower works.
 func Remove(ctx context.Context, dsn string, opts Options) ([]Step, error) {
-	return administer(ctx, dsn, opts, (*admin).remove)
+	db, err := newDatabase(dsn, opts)
+	if err != nil {
+		return nil, named(err)
+	}
+	return db.administer(ctx, (*admin).remove)
+}
+
+func withRules(dsn string, rules []Rule, opts Options) (*database, error) {
+	db, err := newDatabase(dsn, opts)
+	if err == nil {
+		db.rules, err = follow.Compile(rules)
+	}
+	return db, err
 }
 
 func named(err error) error {

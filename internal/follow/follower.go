@@ -132,10 +132,11 @@ func (f *follower[T]) takeTurns(ctx context.Context) {
 			if err = s.run(ctx); s.worked {
 				workedAt = time.Now()
 			}
-			// The lease is kept during a short pause, so that a fleet does not try a database
-			// that is down all at once. An instance that keeps failing gives it up.
-			if pause = tasks.RetryAfter(time.Since(workedAt), shortestRetry, longestRetry); time.Since(workedAt) > store.LeaseLife {
-				pause += store.LeaseLife + standbyEvery
+			// The fault may be this instance's alone, so after a few attempts others get theirs.
+			failingFor := time.Since(workedAt)
+			if pause = tasks.RetryAfter(failingFor, shortestRetry, longestRetry); failingFor > store.LeaseLife || errors.Is(err, errSilent) {
+				f.shared.release()
+				pause += standbyEvery
 			}
 		}
 		if ctx.Err() == nil {

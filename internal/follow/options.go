@@ -23,8 +23,8 @@ type Status struct {
 	// CaughtUp is a time before which every commit has been invalidated, by any instance.
 	// It is zero until that is known.
 	CaughtUp time.Time
-	// Lag is the time since CaughtUp, or since Follow was called. It is measured twice a
-	// second, so up to 1.5 s is no delay at all.
+	// Lag is the time since CaughtUp, or since Follow was called. It is sampled, so with no
+	// delay at all it is up to 1 s in the Active instance and 2 s in the others.
 	Lag time.Duration
 	// Rows counts the changed rows that this instance has read, and Resets the times that
 	// it has cleared a cache and had its Bloom filter rebuilt.

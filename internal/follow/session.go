@@ -3,6 +3,7 @@ package follow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -13,13 +14,18 @@ import (
 )
 
 const (
-	// endTimeout is the silence after which the database counts as gone.
+	// After silentTicks in which the database has said nothing, another instance gets its turn.
+	// They are counted, because time in which this process could not run is not the database's.
+	silentTicks = 5
+	// endTimeout is for one connection that is silent while the others work.
 	endTimeout = 10 * time.Second
 	// Writing pauses at maxUnconfirmed, well before a cache would give up on its replays and
 	// clear itself. Until then, a master that is down holds up no other master's keys.
 	maxUnconfirmed = 50 * writes.Window
 	replayPoll     = 10 * time.Millisecond
 )
+
+var errSilent = errors.New("the database has stopped answering this instance")
 
 // SkipVisibility is set by the test that shows what happens without that wait.
 var SkipVisibility bool
@@ -61,6 +67,7 @@ func (s *session[T]) run(ctx context.Context) error {
 	start(stream.Read)
 	start(s.write)
 	start(s.confirm)
+	start(s.watch)
 	workers.Wait()
 	s.update(func(status *Status) { status.Active = false })
 	_ = s.save() // if it fails, the next session repeats a little
@@ -122,6 +129,19 @@ func (s *session[T]) confirm(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// watch fails if the Stream neither reads nor answers.
+func (s *session[T]) watch(ctx context.Context) error {
+	for silent := 0; tasks.Sleep(ctx, tick); {
+		if silent++; s.sink.used.Swap(false) {
+			silent = 0
+		}
+		if silent == silentTicks {
+			return errSilent
+		}
+	}
+	return nil
 }
 
 // write makes the writes of one batch after another.

@@ -17,6 +17,8 @@ type Sink[T any] struct {
 	// filled tells the writer that there may be a batch, and emptied the Stream that
 	// there is room.
 	filled, emptied chan struct{}
+	// used is set whenever the database has said something.
+	used atomic.Bool
 
 	mu    sync.Mutex
 	batch batch[T]
@@ -61,7 +63,7 @@ func (s *Sink[T]) Row(ctx context.Context, t *Table, before, after []Value) erro
 	}
 	for s.batch.size >= batchSize {
 		s.mu.Unlock()
-		signal(s.filled)
+		s.wakeWriter()
 		select {
 		case <-s.emptied:
 		case <-ctx.Done():
@@ -112,7 +114,7 @@ func (s *Sink[T]) Advance(to Position) {
 	s.mu.Lock()
 	s.at, s.batch.position = to, to
 	s.mu.Unlock()
-	signal(s.filled)
+	s.wakeWriter()
 }
 
 // Fault says what is wrong with a Stream that goes on all the same, as for a table that is
@@ -127,6 +129,11 @@ func (s *Sink[T]) noteEnd(end Position, at time.Time) {
 		s.end, s.endedAt = end, at
 	}
 	s.mu.Unlock()
+	s.wakeWriter()
+}
+
+func (s *Sink[T]) wakeWriter() {
+	s.used.Store(true)
 	signal(s.filled)
 }
 

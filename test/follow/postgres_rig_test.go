@@ -71,6 +71,16 @@ func (r *rig) exec(statements ...string) {
 	execute(r, r.db, statements...)
 }
 
+// begin leaves a transaction open after its first statement.
+func (r *rig) begin(statement string) *sql.Tx {
+	r.Helper()
+	tx, err := r.db.BeginTx(r.Context(), nil)
+	check(r, err)
+	_, err = tx.Exec(statement)
+	check(r, err)
+	return tx
+}
+
 func (r *rig) version() int {
 	return ask[int](r, r.db, "SELECT current_setting('server_version_num')::int / 10000")
 }

@@ -58,10 +58,7 @@ func TestPostgresSetupNeverBreaksAnUpdateAndRemoveUndoesIt(t *testing.T) {
 
 func TestPostgresSetupRunsOnceForManyAndLetsQueriesPass(t *testing.T) {
 	r := newRig(t, "CREATE TABLE a (id int)", byKey("a", "id"))
-	long, err := r.db.BeginTx(t.Context(), nil)
-	check(t, err)
-	_, err = long.Exec("SELECT FROM a")
-	check(t, err)
+	vacuum, query := r.begin("LOCK a IN SHARE UPDATE EXCLUSIVE MODE"), r.begin("SELECT FROM a")
 	var (
 		all sync.WaitGroup
 		ran [3][]leveepg.Step
@@ -74,11 +71,16 @@ func TestPostgresSetupRunsOnceForManyAndLetsQueriesPass(t *testing.T) {
 			}
 		})
 	}
-	await(t, "Setup waits for the table", func() bool {
-		return ask[bool](t, r.db, "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted)")
-	})
+	awaitWaiter := func(mode string) {
+		await(t, "Setup waits for a "+mode, func() bool {
+			return ask[bool](t, r.db, "SELECT EXISTS (SELECT FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted AND mode = '"+mode+"')")
+		})
+	}
+	awaitWaiter("ShareUpdateExclusiveLock")
+	check(t, vacuum.Rollback())
+	awaitWaiter("AccessExclusiveLock")
 	r.exec("SET statement_timeout = '1min'; SELECT FROM a") // which queues behind it
-	check(t, long.Rollback())
+	check(t, query.Rollback())
 	all.Wait()
 	if steps := slices.Concat(ran[:]...); len(steps) != 4 {
 		t.Errorf("they have run %v", steps)

@@ -24,27 +24,33 @@ func (r *rig) stopAndRelease(f *call) {
 	await(r, "the slot is idle", func() bool { return !r.slot("active") })
 }
 
-func TestPostgresAnotherInstanceTakesOverFromASilentOne(t *testing.T) {
-	r := newRig(t, oneTable, byKey("a", "id"))
-	r.setUp()
-	server := sharedPostgres.Get(t).Addr()
-	toDatabase, toRedis := testenv.NewProxy(t, server), testenv.NewProxy(t, sites.Redis(t).Addr())
-	r.dsn = strings.Replace(r.dsn, server, toDatabase.Addr(), 1)
-	r.launch(r.fleet.ClientAt(toRedis.URL()), r.dsn).catchUp()
-	second, a := r.launch(r.client, r.dsn), newWitness(r, "a", 1, 2)
-	second.catchUp() // which it reads in Redis
+func TestPostgresAnotherInstanceTakesOverFromOneThatIsCutOff(t *testing.T) {
+	t.Parallel()
+	for name, alsoFromRedis := range map[string]bool{"from the database": false, "from everything": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, oneTable, byKey("a", "id"))
+			r.setUp()
+			server := sharedPostgres.Get(t).Addr()
+			toDatabase, toRedis := testenv.NewProxy(t, server), testenv.NewProxy(t, sites.Redis(t).Addr())
+			r.dsn = strings.Replace(r.dsn, server, toDatabase.Addr(), 1)
+			r.launch(r.fleet.ClientAt(toRedis.URL()), r.dsn).catchUp()
+			second, a := r.launch(r.client, r.dsn), newWitness(r, "a", 1, 2)
+			second.catchUp() // which it reads in Redis
 
-	toRedis.Freeze()
-	toDatabase.Blackhole()
-	toDatabase.Heal() // for new connections only
-	defer toRedis.Heal()
-	frozenAt := time.Now()
-	r.exec("INSERT INTO a VALUES (1)")
-	await(t, "the second has read the row", func() bool { return second.status().Rows > 0 })
-	t.Logf("the takeover took %v", time.Since(frozenAt))
-	second.catchUp()
-	a.wantGone(1)
-	second.wantResets(0)
+			if alsoFromRedis {
+				toRedis.Freeze()
+				defer toRedis.Heal()
+			}
+			toDatabase.Blackhole()
+			toDatabase.Heal() // for new connections only
+			cutAt := time.Now()
+			r.exec("INSERT INTO a VALUES (1)")
+			second.catchUp()
+			t.Logf("the row was invalidated within %v", time.Since(cutAt))
+			a.wantGone(1)
+			second.wantResets(0)
+		})
+	}
 }
 
 func TestPostgresSaysWhenTwoServicesShareAName(t *testing.T) {
@@ -194,10 +200,7 @@ func TestPostgresWaitsForOpenAndUnseenTransactionsInALaterEpoch(t *testing.T) {
 	r := newRigOn(t, server, oneTable, byKey("a", "id"))
 	r.setUp()
 	a := newFiltered(r, "a")
-	open, err := r.db.BeginTx(t.Context(), nil)
-	check(t, err)
-	_, err = open.Exec("INSERT INTO a VALUES (7)")
-	check(t, err)
+	open := r.begin("INSERT INTO a VALUES (7)")
 	f := r.launch(r.client, r.dsn)
 	await(t, "the slot is being made", func() bool { return r.slot("active") })
 	check(t, open.Commit())
