@@ -39,6 +39,7 @@ type commands struct {
 	Caches     cachesCommand     `cmd:"" help:"List the caches that a Redis knows."`
 	Inspect    inspectCommand    `cmd:"" help:"Show the state, age, lease and size of one entry."`
 	Invalidate invalidateCommand `cmd:"" help:"Invalidate keys, tags or a whole cache, in every instance."`
+	Follow     followCommand     `cmd:"" help:"Invalidate from the log of PostgreSQL, MySQL or MariaDB, whoever writes."`
 	Doctor     doctorCommand     `cmd:"" help:"Check that a Redis is fit for levee, and say how to fix it."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
@@ -100,22 +101,22 @@ func run(ctx context.Context, args []string, c *console) int {
 	case helped:
 		return exitOK
 	case err != nil:
-		err = usageError{errors.New(hideSecrets(err.Error(), args))}
+		err = usageError{err}
 	default:
 		c.json = cli.JSON
 		err = command.Run()
 	}
-	return c.conclude(ctx, err)
+	return c.conclude(ctx, err, args)
 }
 
-func (c *console) conclude(ctx context.Context, err error) int {
+func (c *console) conclude(ctx context.Context, err error, args []string) int {
 	if err == nil {
 		return exitOK
 	}
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	fmt.Fprintln(c.err, "levee:", strings.TrimPrefix(err.Error(), "levee: "))
+	fmt.Fprintln(c.err, "levee:", hideSecrets(strings.TrimPrefix(err.Error(), "levee: "), args))
 	if _, ok := errors.AsType[usageError](err); ok {
 		fmt.Fprintln(c.err, `Add --help to see how it is used.`)
 		return exitUsage
@@ -129,7 +130,7 @@ func (c *console) conclude(ctx context.Context, err error) int {
 // secret matches the part of an argument that may hold a password.
 var secret = regexp.MustCompile(`(?is):.*@.*|password=.*`)
 
-// hideSecrets fixes the parser's errors, which quote a misplaced address.
+// hideSecrets fixes the errors that quote a misplaced address.
 func hideSecrets(message string, args []string) string {
 	for _, arg := range args {
 		if part := secret.FindString(arg); part != "" {

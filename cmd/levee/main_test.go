@@ -14,12 +14,13 @@ import (
 
 var (
 	sites          = fleettest.NewSites()
-	sharedPostgres = testenv.Shared[*testenv.Postgres]{Start: testenv.StartPostgres}
+	sharedPostgres = testenv.Shared[*testenv.Postgres]{Start: func() (*testenv.Postgres, error) { return testenv.StartPostgres() }}
 )
 
 func TestMain(m *testing.M) {
 	os.Unsetenv("LEVEE_REDIS_URL")
 	os.Unsetenv("LEVEE_PREFIX")
+	os.Unsetenv("LEVEE_DB_DSN")
 	sites.Main(m, sharedPostgres.Close)
 }
 
@@ -77,24 +78,30 @@ func TestHelpAndVersionNeedNoServer(t *testing.T) {
 func TestWrongUsageNamesTheMistake(t *testing.T) {
 	redis := " --redis redis://" + hangUpAddr(t)
 	for args, want := range map[string]string{
-		"doctor":                              "LEVEE_REDIS_URL",
-		"doctor --redis memory://":            "inside its process",
-		"doctor --prefix a*" + redis:          "special in keys",
-		"doctor --timeout 0s" + redis:         "--timeout",
-		"inspect product" + redis:             "<key>",
-		"invalidate product 1 --all" + redis:  "--all takes no keys",
-		"invalidate p --soft --tag a" + redis: "--soft is for keys",
-		"invalidate product -" + redis:        "give no keys",
-		"demo hotkey":                         "hot-key",
-		"demo hot-key --serve":                "choose one",
-		"demo --latency 1m":                   "--latency",
+		"doctor":                                       "LEVEE_REDIS_URL",
+		"doctor --redis memory://":                     "inside its process",
+		"doctor --prefix a*" + redis:                   "special in keys",
+		"doctor --timeout 0s" + redis:                  "--timeout",
+		"inspect product" + redis:                      "<key>",
+		"invalidate product 1 --all" + redis:           "--all takes no keys",
+		"invalidate p --soft --tag a" + redis:          "--soft is for keys",
+		"invalidate product -" + redis:                 "give no keys",
+		"follow --rules r" + redis:                     "LEVEE_DB_DSN",
+		"follow --db sqlite:shop.db --rules r" + redis: "postgres://",
+		"follow --db mysql://h/d" + redis:              "--rules",
+		"follow --db mysql://h/d --rules r":            "LEVEE_REDIS_URL",
+		"follow --db mysql://h/d --remove --setup":     "--setup",
+		"follow --db mysql://h/d --remove --name A":    "lower-case",
+		"demo hotkey":                                  "hot-key",
+		"demo hot-key --serve":                         "choose one",
+		"demo --latency 1m":                            "--latency",
 	} {
 		execute(t, "", strings.Fields(args)...).expect(exitUsage, want)
 	}
 }
 
 func TestNoOutputShowsAPassword(t *testing.T) {
-	addr := hangUpAddr(t)
+	addr, rules := hangUpAddr(t), rulesFile(t, productRules)
 	for _, password := range []string{"hunter2", "1/hunter2", "x#hunter2", "%hunter2", `"hunter2`} {
 		at := "://user:" + password + "@" + addr
 		t.Setenv("LEVEE_REDIS_URL", "redis"+at)
@@ -103,6 +110,10 @@ func TestNoOutputShowsAPassword(t *testing.T) {
 			{"doctor", "redis" + at}, {"redis" + at}, {"doctor", "--timeout=redis" + at}, {"demo", "redis" + at},
 			{"demo", "--redis", "redis" + at},
 			{"demo", "--db", "postgres" + at + "/shop"}, {"demo", "--db", "mysql" + at + "/shop"},
+			{"follow", "--redis=", "--check", "--rules", rules, "--db", "postgres" + at + "/shop"},
+			{"follow", "--redis=", "--check", "--rules", rules, "--db", "mysql" + at + "/shop"},
+			{"follow", "--redis=", "--check", "--rules", "mysql" + at, "--db", "mysql" + at},
+			{"follow", "--rules", rules, "--db", "mysql" + at}, {"follow", "--remove", "--db", "oracle" + at},
 			{"demo", "--db", "user:" + password + "@tcp(" + addr + ")/shop"},
 		} {
 			if o := execute(t, "", args...); o.out+o.err == "" || strings.Contains(o.out+o.err, "hunter2") {
