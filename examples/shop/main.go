@@ -28,6 +28,7 @@ type config struct {
 	redis         string
 	redisTimeout  time.Duration
 	seed          bool
+	follow, setup bool
 }
 
 func main() {
@@ -39,6 +40,8 @@ func main() {
 	flag.StringVar(&c.redis, "redis", "", "Redis `URL` (default $LEVEE_REDIS_URL, or an embedded stand-in)")
 	flag.DurationVar(&c.redisTimeout, "redis-timeout", 250*time.Millisecond, "the longest that Redis holds up a call")
 	flag.BoolVar(&c.seed, "seed", false, "first create the tables and fill them")
+	flag.BoolVar(&c.follow, "follow", false, "follow the database's log, so that writes by others show too")
+	flag.BoolVar(&c.setup, "setup", false, "with -follow, first run the SQL that it needs")
 	flag.Parse()
 	c.dsn, c.redis = cmp.Or(c.dsn, os.Getenv("SHOP_DSN")), cmp.Or(c.redis, os.Getenv("LEVEE_REDIS_URL"))
 
@@ -104,9 +107,18 @@ func run(ctx context.Context, c config) (err error) {
 	if c.seed {
 		shop.imported(ctx)
 	}
-	shop.warm(ctx)
 
 	servers, ctx := errgroup.WithContext(ctx)
+	if c.follow {
+		// The very first follower clears the caches, which would undo the warm-up.
+		waiting, caughtUp := context.WithTimeout(ctx, 10*time.Second)
+		defer caughtUp()
+		servers.Go(func() error { return follow(ctx, c, client, caughtUp) })
+		if <-waiting.Done(); ctx.Err() != nil {
+			return servers.Wait()
+		}
+	}
+	shop.warm(ctx)
 	servers.Go(func() error { return serve(ctx, "shop", c.listen, shopHandler(shop)) })
 	servers.Go(func() error { return serve(ctx, "admin", c.admin, adminHandler(shop, client)) })
 	return servers.Wait()

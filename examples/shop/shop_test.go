@@ -195,9 +195,42 @@ func TestOnMariaDB(t *testing.T) {
 	testenv.Check(t, p.wait())
 }
 
+func TestWithFollowAWriteByAnotherShows(t *testing.T) {
+	shows := func(t *testing.T, driver, dsn string, exec func(string) (string, error)) {
+		p := start(t, "-driver="+driver, "-dsn="+dsn, "-seed", "-follow", "-setup", "-redis="+testenv.NewRedis(t, testenv.RedisOptions{}).URL())
+		pages := map[string]string{"/products/2": "Oilskin", "/products/5000": "Beret", "/p/beret": "Beret", "/categories/hats/1": "Beret"}
+		all := func(want bool) func() bool {
+			return func() bool {
+				for path, text := range pages {
+					if _, page := p.do(http.MethodGet, p.shop+path, ""); strings.Contains(page, text) != want {
+						return false
+					}
+				}
+				return true
+			}
+		}
+		fleettest.Eventually(t, "the old pages to be cached", all(false))
+		_, err := exec("UPDATE products SET name = 'Oilskin' WHERE id = 2; INSERT INTO products VALUES (5000, 'hats', 'beret', 'Beret', 1, 10)")
+		testenv.Check(t, err)
+		fleettest.Eventually(t, "the writes to show", all(true))
+		p.stop()
+	}
+	t.Run("PostgreSQL", func(t *testing.T) {
+		t.Parallel()
+		db := testenv.NewPostgres(t, "--wal_level=logical")
+		shows(t, "postgres", db.DSN(), db.Exec)
+	})
+	t.Run("MariaDB", func(t *testing.T) {
+		t.Parallel()
+		db := testenv.NewMariaDB(t)
+		shows(t, "mysql", db.DSN(), db.Exec)
+	})
+}
+
 func TestBadSettingsAreNamedWithoutThePassword(t *testing.T) {
 	for want, args := range map[string][]string{
 		"must be sqlite": {"-driver=oracle"},
+		"-follow needs":  {"-follow"},
 		"with a -dsn":    {"-driver=postgres"},
 		"needs -seed":    {"-dsn=" + filepath.Join(t.TempDir(), "empty.db")},
 		"invalid port":   {"-driver=postgres", "-dsn=postgres://shop:hunter2@127.0.0.1:port/shop"},
