@@ -133,8 +133,13 @@ func (d *database) inspect(ctx context.Context, conn *pgx.Conn) (*catalog, error
 		schema, relation, _ := strings.Cut(t.Name, ".")
 		names, schemas, relations = append(names, t.Name), append(schemas, schema), append(relations, relation)
 	}
-	var reply []byte
-	if err := conn.QueryRow(ctx, catalogSQL, d.name, names, schemas, relations).Scan(&reply); err != nil {
+	var (
+		batch pgx.Batch
+		reply []byte
+	)
+	batch.Queue("SELECT set_config('jit', 'off', true)") // compiling the query would take 20 times as long as running it
+	batch.Queue(catalogSQL, d.name, names, schemas, relations).QueryRow(func(row pgx.Row) error { return row.Scan(&reply) })
+	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return nil, fmt.Errorf("reading the catalog: %w", err)
 	}
 	c := &catalog{name: d.name}
