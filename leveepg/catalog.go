@@ -153,14 +153,31 @@ func (d *database) inspect(ctx context.Context, conn *pgx.Conn) (*catalog, error
 }
 
 // fingerprint changes with whatever can change the table's rows and leave nothing in the
-// stream: ALTER TABLE, DROP TABLE, a partition that comes or goes, a time out of the publication.
+// stream: ALTER TABLE, DROP TABLE, a partition that comes or goes.
 func (t *table) fingerprint() string {
 	text := fmt.Appendf(nil, "%q", t.rules.Name)
 	for _, c := range t.Columns {
 		text = fmt.Appendf(text, " %s", c.Version)
 	}
 	for _, m := range t.Members {
-		text = fmt.Appendf(text, " %d:%s:%t", m.OID, m.Published, m.Logged)
+		text = fmt.Appendf(text, " %d:%t", m.OID, m.Logged)
 	}
 	return fmt.Sprintf("%016x", xxh3.Hash(text))
+}
+
+// publishing changes with the publication, and when a table of the rules enters or leaves it.
+// That needs a new slot: the log lacks what a transaction wrote to a table before it entered,
+// however much later the commit comes.
+func (c *catalog) publishing() string {
+	if c.publication == nil {
+		return ""
+	}
+	entries := map[string]bool{c.publication.Version: true}
+	for _, t := range c.tables {
+		for _, m := range t.Members {
+			entries[m.Published] = true
+		}
+	}
+	delete(entries, "")
+	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(entries))) // which prints them in order
 }

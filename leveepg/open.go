@@ -53,8 +53,8 @@ func (s *stream) open(ctx context.Context, saved position) (err error) {
 	}
 	defer hangUp(conn) // unless it has been hijacked
 
-	s.at, s.publication = saved, c.publication.Version
-	history, slot := server+"/"+s.publication, s.name
+	s.at, s.publishing = saved, c.publishing()
+	history, slot := server+"/"+s.publishing, s.name
 	if s.temporary {
 		slot, c.server.Slot = "levee_"+strings.ToLower(rand.Text()), nil
 	}

@@ -32,9 +32,9 @@ type stream struct {
 	visibility visibility
 	watcher    *pgx.Conn
 
-	publication string // its Version
-	catalog     atomic.Pointer[catalog]
-	confirmed   atomic.Uint64
+	publishing string
+	catalog    atomic.Pointer[catalog]
+	confirmed  atomic.Uint64
 
 	mu sync.Mutex // orders the calls of Advance
 	at position
@@ -159,8 +159,8 @@ func (s *stream) End(ctx context.Context) (follow.Position, error) {
 	switch slot := c.server.Slot; {
 	case c.server.check(s.name) != nil:
 		return "", c.faults()
-	case c.publication == nil || c.publication.Version != s.publication: // version 18 would go on, and skip every change
-		return "", fmt.Errorf("the publication %q has been dropped or altered", s.name)
+	case c.publishing() != s.publishing: // without a publication, version 18 would go on and skip every change
+		return "", fmt.Errorf("the publication %q or its tables have changed", s.name)
 	case !s.temporary && (slot == nil || slot.PID != s.pid):
 		return "", errors.New("the server has given up the replication connection")
 	}

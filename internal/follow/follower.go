@@ -118,13 +118,14 @@ func (f *follower[T]) check(ctx context.Context) error {
 func (f *follower[T]) takeTurns(ctx context.Context) {
 	for workedAt := time.Now(); ctx.Err() == nil; {
 		pause := tasks.Spread(standbyEvery)
-		held, err := f.shared.hold()
-		saved, unread := f.shared.load()
-		if err = cmp.Or(err, unread); err == nil {
-			f.noteCaughtUp(saved.caughtUp)
+		saved, taken, err := f.shared.load()
+		held := false
+		if f.noteCaughtUp(saved.caughtUp); err == nil && !taken {
+			held, err = f.shared.hold()
 		}
 		switch {
 		case err != nil:
+			err = fmt.Errorf("asking Redis for the lease: %w", err)
 		case !held:
 			workedAt = time.Now()
 		default:

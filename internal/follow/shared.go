@@ -54,12 +54,14 @@ type shared interface {
 	// instance has it. Invalidating twice is harmless, so the lease only saves work.
 	hold() (bool, error)
 	release()
-	load() (progress, error)
+	// load also reports whether another instance has the lease.
+	load() (_ progress, taken bool, _ error)
 	// save fails if the progress is not what this instance last loaded or saved.
 	save(progress) error
 }
 
-// inRedis is shared by a fleet. Those who wait for their turn cost the database nothing.
+// inRedis is shared by a fleet. Those who wait for their turn cost Redis one MGET at a
+// time, and the database nothing.
 type inRedis struct {
 	store              *store.Store
 	leaseKey, stateKey string
@@ -70,7 +72,7 @@ type inRedis struct {
 // newInRedis names its keys after the rules too. A position says nothing about the
 // tables of other rules, and an instance that has those must not wait for its turn.
 func newInRedis(s *store.Store, name, database string, rules *Rules) *inRedis {
-	key := fmt.Sprintf("%s:#follow:%s:%016x", s.Prefix, name, xxh3.HashStringSeed(database, rules.hash))
+	key := fmt.Sprintf("%s:#follow:{%s:%016x}", s.Prefix, name, xxh3.HashStringSeed(database, rules.hash))
 	return &inRedis{store: s, leaseKey: key + ":lease", stateKey: key, id: rand.Text()}
 }
 
@@ -83,10 +85,11 @@ func (r *inRedis) release() {
 	_, _ = r.store.DoOne(store.Swap(r.leaseKey, r.id, "", 0)) // or else it runs out
 }
 
-func (r *inRedis) load() (progress, error) {
-	op, err := r.store.DoOne(store.Read(r.stateKey))
-	r.known = op.Raw()
-	return parseProgress(r.known), err
+func (r *inRedis) load() (_ progress, taken bool, _ error) {
+	ops := []store.Op{store.Read(r.stateKey), store.Read(r.leaseKey)}
+	err := r.store.Do(ops)
+	r.known = ops[0].Raw()
+	return parseProgress(r.known), ops[1].Raw() != "" && ops[1].Raw() != r.id, err
 }
 
 func (r *inRedis) save(p progress) error {
@@ -108,7 +111,7 @@ func (*inMemory) hold() (bool, error) { return true, nil }
 
 func (*inMemory) release() {}
 
-func (m *inMemory) load() (progress, error) { return m.progress, nil }
+func (m *inMemory) load() (progress, bool, error) { return m.progress, false, nil }
 
 func (m *inMemory) save(p progress) error {
 	m.progress = p

@@ -208,7 +208,7 @@ func (w *witness[K]) wantGone(want ...K) {
 		return !errors.Is(err, levee.ErrNotCached)
 	})
 	if !slices.Equal(gone, want) {
-		w.tb.Errorf("invalidated %.200v, want %.200v", gone, want)
+		w.tb.Errorf("invalidated %v, want %v", gone, want)
 	}
 	w.fill()
 }

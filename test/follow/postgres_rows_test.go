@@ -222,14 +222,21 @@ func TestPostgresNoticesASchemaChangeThatTheLogHides(t *testing.T) {
 func TestPostgresGoesOnWithoutATableThatIsReplaced(t *testing.T) {
 	r := newRig(t, "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)", byKey("a", "id"), byKey("b", "id"))
 	f, a, b := r.start(), newWitness(r, "a", 1, 2), newWitness(r, "b", 1, 2)
-	r.exec("DROP TABLE a; CREATE TABLE a (id int PRIMARY KEY)", "INSERT INTO b VALUES (1)")
+	r.exec("DROP TABLE a; CREATE TABLE a (id int PRIMARY KEY)")
 	f.awaitError("ADD TABLE")
 	f.catchUp()
 	a.wantCleared()
+	b.fill()
+	r.exec("INSERT INTO b VALUES (1)")
+	f.catchUp()
 	b.wantGone(1)
 
-	r.exec("INSERT INTO a VALUES (1)") // which is not published
+	// The log never shows this row, although it is committed after the table is published.
+	open := r.begin("INSERT INTO a VALUES (1)")
 	r.setUp()
+	await(t, "the follower has noticed", func() bool { return !strings.Contains(fmt.Sprint(f.status().Err), "ADD TABLE") })
+	a.fill()
+	check(t, open.Commit())
 	f.catchUp()
 	a.wantCleared()
 	check(t, f.status().Err)
