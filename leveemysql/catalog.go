@@ -62,7 +62,7 @@ func (c *catalog) key(name tableName) tableName {
 
 // nameOf resolves a name as a rule has it.
 func (a address) nameOf(text string) tableName {
-	if schema, table, ok := strings.Cut(text, "."); ok {
+	if schema, table, ok := strings.Cut(text, "."); ok && table != "" {
 		return tableName{strings.Trim(schema, "`"), strings.Trim(table, "`")}
 	}
 	return tableName{a.schema, strings.Trim(text, "`")}

@@ -197,6 +197,8 @@ func (r *reader) applyStatement(ctx context.Context, s statement) error {
 		case effect == changesTables && s.names(t.name), effect == dropsSchema && s.mentions(t.name.schema, false):
 			r.reset(t, t.name.String()+" was truncated or altered")
 			stale, t.layout = true, layout{}
+		case effect == createsTable && s.names(t.name):
+			stale = true
 		}
 	}
 	if !stale {

@@ -50,6 +50,8 @@ func TestTablesWithoutTransactionsOrWithHiddenColumns(t *testing.T) {
 			"ALTER TABLE computed ADD later INT DEFAULT 77")
 		f.follow(key("plain", "plain", "id"), key("computed", "computed", "twice", "thrice", "id", "later"))
 		f.expect("plain 1", "plain 9", "INSERT INTO plain VALUES (1)")
+		f.expect("", "plain 9", "CREATE TABLE unfollowed (a VARCHAR(300) "+f.pick("", "COMPRESSED")+", b BLOB, c POINT, d DECIMAL(9, 2))",
+			"INSERT INTO unfollowed VALUES ('a', 'b', POINT(1, 2), 3)")
 		f.expect("computed 4:6:1:77", "computed 9", `INSERT INTO computed (n, id, doc) VALUES (2, 1, JSON_OBJECT('a', 1, 'b', REPEAT('x', 99)))`)
 		f.expect("computed 4:6:1:77", "computed 9", f.pick("SET binlog_row_value_options = PARTIAL_JSON", "DO 0"), "UPDATE computed SET doc = JSON_SET(doc, '$.a', 2)")
 		f.expect("computed 4:6:1:77", "computed 9", "DELETE FROM computed")
@@ -89,7 +91,7 @@ func TestAWriteLoggedAsTextClearsItsDatabase(t *testing.T) {
 func TestSchemaChanges(t *testing.T) {
 	onEach(t, func(f *fixture) {
 		f.withItems()
-		f.expect("", allItems, "CREATE INDEX by_category ON items (category)", "ANALYZE TABLE items", "TRUNCATE items_log",
+		f.expect("", allItems, "CREATE INDEX by_category ON items (category)", "ANALYZE TABLE items", "TRUNCATE items_log", "CREATE TABLE IF NOT EXISTS items (id INT)",
 			"CREATE VIEW cheap AS SELECT * FROM items", "CREATE TABLE notes (item INT, FOREIGN KEY (item) REFERENCES items (id))", "DROP TABLE notes")
 		f.expect(allItems, "other 9", "/* a migration */ ALTER TABLE `items` ADD first INT DEFAULT 9 FIRST")
 		f.expect("item 1, list c1", allItems, "UPDATE items SET note = 'x' WHERE id = 1")
@@ -110,8 +112,7 @@ func TestSchemaChanges(t *testing.T) {
 		f.await("the fault to show", func() bool { return strings.Contains(fmt.Sprint(f.status.Load().Err), `no column "category"`) })
 
 		f.expect(allItems, "other 9", "DROP TABLE items")
-		f.expect(allItems, "other 9", "CREATE TABLE items (category INT, id INT)")
-		f.expect("item 1, list c2", allItems, "INSERT INTO items VALUES (2, 1)")
+		f.expect("item 1, list c2", allItems, "CREATE TABLE items (category INT, id INT)", "INSERT INTO items VALUES (2, 1)")
 		f.await("the fault to pass", func() bool { return f.status.Load().Err == nil })
 	})
 }

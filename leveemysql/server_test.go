@@ -101,40 +101,37 @@ func waitsAcrossFiles(f *fixture, _ *testenv.MySQL) {
 	f.wantWait("UPDATE items SET note = REPEAT('x', 5000) WHERE id = 1")
 }
 
+// prepare returns once the session has quite ended, and so another can commit its transaction.
+func (f *fixture) prepare(statements ...string) {
+	f.Helper()
+	f.exec(statements...)
+	f.await("the session to end", func() bool {
+		return f.ask("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()") == "0"
+	})
+	f.catchUp()
+}
+
 func holdsXA(f *fixture, _ *testenv.MySQL) {
 	f.withItems()
 	xa := func(verb, name string) string { return fmt.Sprintf("XA %s '%s', '%s', 3", verb, f.schema, name) }
-	prepare := func(name string, id int) []string {
+	update := func(name string, id int) []string {
 		return []string{xa("START", name), fmt.Sprintf("UPDATE items SET note = '%s' WHERE id = %d", name, id), xa("END", name), xa("PREPARE", name)}
 	}
-	// MariaDB hands a prepared transaction over only once its session has quite ended.
-	end := func(verb, name string) func() {
-		return func() {
-			f.await("XA "+verb, func() bool { _, err := f.db.Exec(xa(verb, name)); return err == nil })
-		}
-	}
-	f.expect("", "item 1", prepare("a", 1)...)
-	f.expect("", "item 2", prepare("b", 2)...)
-	f.expectOf("item 1, list c1", "item 2, item 9", end("COMMIT", "a"))
-	f.expectOf("", "item 2", end("ROLLBACK", "b"))
-	f.expect("item 2", "item 9", append(prepare("c", 2)[:3], xa("COMMIT", "c")+" ONE PHASE")...)
+	f.expectOf("", "item 1", func() { f.prepare(update("a", 1)...) })
+	f.expectOf("", "item 2", func() { f.prepare(update("b", 2)...) })
+	f.expect("item 1, list c1", "item 2, item 9", xa("COMMIT", "a"))
+	f.expect("", "item 2", xa("ROLLBACK", "b"))
+	f.expect("item 2", "item 9", append(update("c", 2)[:3], xa("COMMIT", "c")+" ONE PHASE")...)
 
-	f.expect("", "item 1", prepare("d", 1)...)
+	f.expectOf("", "item 1", func() { f.prepare(update("d", 1)...) })
 	f.stop()
 	f.follow(itemRules...)
-	f.expectOf("item 1", "", end("COMMIT", "d"))
+	f.expect("item 1", "", xa("COMMIT", "d"))
 }
 
 func waitsForXA(f *fixture, _ *testenv.MySQL) {
 	f.withItems()
-	f.db.SetMaxIdleConns(1)
-	session, err := f.db.Conn(f.Context())
-	f.check(err)
-	_, err = session.ExecContext(f.Context(), "XA START 'x'; UPDATE items SET note = 'x' WHERE id = 1; XA END 'x'; XA PREPARE 'x'")
-	f.check(err)
-	f.db.SetMaxIdleConns(0)
-	f.check(session.Close())
-	f.catchUp()
+	f.prepare("XA START 'x'", "UPDATE items SET note = 'x' WHERE id = 1", "XA END 'x'", "XA PREPARE 'x'")
 	f.wantWait("XA COMMIT 'x'")
 }
 

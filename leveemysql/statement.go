@@ -13,6 +13,8 @@ type effect uint8
 
 const (
 	noEffect effect = iota
+	// createsTable changes no row. Many services run CREATE TABLE IF NOT EXISTS at each start.
+	createsTable
 	// changesTables is for TRUNCATE and for a schema change, of the tables that are named.
 	changesTables
 	// dropsSchema is for the schema that is named.
@@ -74,6 +76,9 @@ func (s statement) effect() effect {
 	case len(object) > 0 && slices.Contains([]string{"create", "alter", "drop", "rename"}, verb):
 		switch object[0] {
 		case "table", "tables":
+			if verb == "create" && words[1] == "table" && !s.mentions("select", false) {
+				return createsTable
+			}
 			return changesTables
 		case "database", "schema":
 			if verb == "drop" || strings.Contains(s.text, "replace") {

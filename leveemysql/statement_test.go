@@ -9,7 +9,9 @@ func TestTheEffectOfAStatement(t *testing.T) {
 			"CREATE UNIQUE INDEX i ON t (a)", "DROP INDEX i ON t", "CREATE DEFINER=`root`@`%` TRIGGER x AFTER INSERT ON t FOR EACH ROW DELETE FROM u",
 			"DROP /*!40005 TEMPORARY */ TABLE IF EXISTS t", "ALTER USER u", "CREATE DATABASE d", "CREATE OR REPLACE VIEW v AS TABLE t", "",
 		},
+		createsTable: {"CREATE TABLE IF NOT EXISTS t (a INT)", "CREATE TABLE _t_new LIKE t"},
 		changesTables: {
+			"CREATE TABLE t SELECT 1",
 			"TRUNCATE t", "truncate\ttable`t`", "-- why\n# not\n/* a\nb */ALTER ONLINE IGNORE TABLE t FORCE", "/*!50100 ALTER TABLE t DROP PARTITION p */",
 			"/*M!100100 DROP TABLES t */", "RENAME TABLE a TO b", "CREATE OR REPLACE TABLE t (a INT)", "REPAIR TABLE t",
 			"SET STATEMENT max_statement_time=60 FOR\nALTER TABLE t FORCE", "/*!40000 DROP TABLE IF EXISTS `t`*/",

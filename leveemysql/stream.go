@@ -62,7 +62,7 @@ func (s *stream) connect(ctx context.Context) error {
 // resume begins after a position if the log still does, and otherwise at its end.
 func (s *stream) resume(ctx context.Context, saved follow.Position) error {
 	if saved == "" {
-		return s.restart(ctx, "following begins")
+		return s.restart(ctx, "the follower has no position yet")
 	}
 	end, err := s.End(ctx)
 	if err != nil {
