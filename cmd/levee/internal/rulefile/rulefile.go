@@ -116,10 +116,22 @@ func (f *File) syntaxError(text []byte, err error) error {
 	if _, rest, ok := strings.Cut(what, ": "); ok && strings.HasPrefix(what, "line ") {
 		what = rest
 	}
-	if bytes.Contains(lines[good], []byte(":{")) && !bytes.ContainsAny(lines[good], `"'`) {
-		what += "; " + quoteHint
+	return f.at(good+1, "%s%s", what, hintFor(string(bytes.Join(lines[max(0, good-1):good], nil)), string(lines[good])))
+}
+
+// hintFor names the likely cause of a syntax error, which the parser's message does not.
+func hintFor(previous, line string) string {
+	switch {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "; indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		return "; remove the lines with ```"
+	case strings.ContainsRune(previous+line, '\u00a0'):
+		return "; this line or the one before has a no-break space"
+	case strings.Contains(line, ":{") && !strings.ContainsAny(line, `"'`):
+		return "; " + quoteHint
 	}
-	return f.at(good+1, "%s", what)
+	return ""
 }
 
 func parses(text []byte) bool {

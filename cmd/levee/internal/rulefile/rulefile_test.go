@@ -62,6 +62,9 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		start + "table: t\n    cache: c\n    table: u":            `line 5: mapping key "table" already defined`,
 		start + `{table: t, cache: c, tags: ["a:{b"]}`:            "r:3: tags: ",
 		start + "{table: caf\xe9, cache: c}":                      "r:3: invalid",
+		"rules:\n\t- {table: t, cache: c}":                        "indent with spaces",
+		"```yaml\n" + Example:                                     "r:1: found character that cannot start any token; remove the lines with ```",
+		start + "table:\u00a0t\n    cache: c":                     "no-break space",
 		strings.Repeat("#", maxBytes+1):                           "larger than 1 MiB",
 	} {
 		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), want) {
