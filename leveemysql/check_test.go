@@ -31,7 +31,9 @@ func TestEachMissingRightIsRefusedWithItsGrant(t *testing.T) {
 			"INSERT INTO users VALUES (1)", fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", f.schema, password),
 			"GRANT SELECT ON posts TO "+f.schema, "GRANT REPLICATION CLIENT ON *.* TO "+f.schema)
 		rule := key("posts", "feed", "user")
-		f.dsn = f.schema + ":" + password + strings.TrimPrefix(f.dsn, "root") + "&tls=preferred"
+		f.dsn = f.schema + ":" + password + strings.TrimPrefix(f.dsn, "root") + f.pick("&tls=skip-verify", "&tls=preferred") // only MySQL makes itself a certificate
+		f.exec("ALTER USER " + f.schema + f.pick(" REQUIRE SSL", " REQUIRE NONE"))
+		f.wantError(f.refusal(f.dsn+"&tls=true&allowFallbackToPlaintext=false", rule), "cannot connect with TLS")
 
 		err := f.refusal(strings.Replace(f.dsn, password, password+"!", 1), rule)
 		if f.wantError(err, "refuses the login"); strings.Contains(fmt.Sprint(err), "s3cr") {

@@ -2,15 +2,19 @@ package leveemysql
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/leveecache/levee/internal/follow"
 )
 
-// The errors for a locked account, which go-mysql has no names for.
-const mysqlAccountLocked, mariaDBAccountLocked = 3118, 4151
+// Errors that go-mysql has no names for.
+const mysqlAccountLocked, mariaDBAccountLocked, tlsRequired = 3118, 4151, 3159
 
 // A source is a database and the rules for it.
 type source struct {
@@ -76,8 +80,14 @@ func (s *source) inspect(ctx context.Context) ([]Step, error) {
 func explainLogin(err error) error {
 	switch errorCode(err) {
 	case mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_NO_PASSWORD_ERROR, mysql.ER_HOST_NOT_PRIVILEGED,
-		mysql.ER_MUST_CHANGE_PASSWORD_LOGIN, mysqlAccountLocked, mariaDBAccountLocked:
+		mysql.ER_MUST_CHANGE_PASSWORD_LOGIN, mysqlAccountLocked, mariaDBAccountLocked, tlsRequired:
 		return follow.Refuse("the database refuses the login; check the user, the password, and whether it needs tls=true: %w", err)
+	}
+	switch {
+	case errors.Is(err, driver.ErrNoTLS), errors.As(err, new(*tls.CertificateVerificationError)):
+		return follow.Refuse("cannot connect with TLS: %w", err)
+	case errors.Is(err, driver.ErrInvalidConn):
+		return fmt.Errorf("no MySQL or MariaDB has answered at that address: %w", err)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ type followCommand struct {
 	Rules   string `placeholder:"FILE" help:"The rules, in YAML."`
 	Name    string `default:"levee" help:"The name of the follower, and of its slot and publication. Give each service its own."`
 	Setup   bool   `xor:"setup" help:"First run the SQL that the database still needs."`
-	Check   bool   `xor:"check" help:"Stop once the rules and the database have been checked, or set up. It needs no Redis."`
+	Check   bool   `xor:"check" help:"Stop once the rules and the database have been checked, or set up. With a Redis, it also checks the names of the caches."`
 	Remove  bool   `xor:"setup,check" help:"Remove what --setup and following have made in the database, and stop."`
 	Metrics string `placeholder:"ADDRESS" help:"Serve Prometheus metrics at /metrics on this address, such as 127.0.0.1:9464."`
 	redisFlags
@@ -114,12 +114,6 @@ func (cmd *followCommand) setUp(ctx context.Context, c *console, kind databaseKi
 }
 
 func (cmd *followCommand) check(ctx context.Context, c *console, kind databaseKind, file *rulefile.File) error {
-	if cmd.Redis != "" {
-		unknown, err := cmd.unknownCaches(ctx, file)
-		if err := errors.Join(append(unknown, err)...); err != nil {
-			return err
-		}
-	}
 	examine := cmd.requireSetUp
 	if cmd.Setup {
 		examine = cmd.setUp
@@ -128,7 +122,11 @@ func (cmd *followCommand) check(ctx context.Context, c *console, kind databaseKi
 		return err
 	}
 	fmt.Fprintln(c.err, "levee: the rules fit the database, and it is set up")
-	return nil
+	if cmd.Redis == "" {
+		return nil
+	}
+	unknown, err := cmd.unknownCaches(ctx, file)
+	return errors.Join(append(unknown, err)...)
 }
 
 func (cmd *followCommand) requireSetUp(ctx context.Context, c *console, kind databaseKind, file *rulefile.File) error {

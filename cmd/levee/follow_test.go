@@ -92,7 +92,7 @@ func followsProducts(t *testing.T, exec func(string) (string, error), dsn string
 	execute(t, "", append(args, "--rules", mistaken)...).expect(exitFailure,
 		`rules.yaml:2: there is no table "product"; the tables are: products`, `rules.yaml:4: table "products" has no column "uid"; its columns are: id, name`)
 	misspelled := rulesFile(t, "rules: [{table: products, cache: produce, key: id}]")
-	execute(t, "", append(args, "--rules", misspelled, "--check")...).expect(exitFailure, `rules.yaml:1: this Redis knows no cache "produce"`, `["product"]`)
+	execute(t, "", append(args, "--rules", misspelled, "--check", "--setup")...).expect(exitFailure, `rules.yaml:1: this Redis knows no cache "produce"`, `["product"]`)
 
 	args = append(args, "--rules", rulesFile(t, productRules), "--metrics", "127.0.0.1:0", "--setup")
 	first := startDaemon(t, args...)
