@@ -79,7 +79,11 @@ func (d *dump) identity() (string, error) {
 }
 
 // peekAt asks for the start of a file.
-func (d *dump) peekAt(file string) error { return d.request(byPlace(file, stopAtEnd)) }
+func (d *dump) peekAt(file string) error {
+	return d.request(byPlace(place{file, firstOffset}, stopAtEnd))
+}
+
+func (d *dump) startAt(p place) error { return d.request(byPlace(p, 0)) }
 
 // startAfter asks for the transactions that are not in a set.
 func (d *dump) startAfter(set mysql.GTIDSet) error {
@@ -87,7 +91,7 @@ func (d *dump) startAfter(set mysql.GTIDSet) error {
 		if _, err := d.conn.Execute(fmt.Sprintf("SET @slave_connect_state = '%s', @slave_gtid_strict_mode = 1", set)); err != nil {
 			return err
 		}
-		return d.request(byPlace("", 0))
+		return d.startAt(place{offset: firstOffset})
 	}
 	encoded := set.Encode()
 	request := binary.LittleEndian.AppendUint32([]byte{mysql.COM_BINLOG_DUMP_GTID, 0, 0}, randomServerID())
@@ -97,10 +101,10 @@ func (d *dump) startAfter(set mysql.GTIDSet) error {
 	return d.request(append(request, encoded...))
 }
 
-func byPlace(file string, flags uint16) []byte {
-	request := binary.LittleEndian.AppendUint32([]byte{mysql.COM_BINLOG_DUMP}, firstOffset)
+func byPlace(p place, flags uint16) []byte {
+	request := binary.LittleEndian.AppendUint32([]byte{mysql.COM_BINLOG_DUMP}, uint32(p.offset))
 	request = binary.LittleEndian.AppendUint16(request, flags)
-	return append(binary.LittleEndian.AppendUint32(request, randomServerID()), file...)
+	return append(binary.LittleEndian.AppendUint32(request, randomServerID()), p.file...)
 }
 
 // randomServerID is new each time, since a server drops a reader when another has its id.

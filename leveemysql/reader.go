@@ -16,46 +16,64 @@ const preparedXA = 64
 // A reader gives a dump's events to the Sink.
 type reader struct {
 	*stream
+	decoder *decoder
 	catalog *catalog
 	// read is the transactions so far, with the current one.
 	read    mysql.GTIDSet
 	file    string
 	current transaction
+	mark    bookmark
 	// standalone says that the current transaction ends with its first statement.
 	standalone bool
-	branches   branches
+	// skipping says that it has been read before.
+	skipping bool
+	branches branches
 }
 
 func (r *reader) run(ctx context.Context) error {
-	if err := r.loadCatalog(ctx); err != nil {
+	err := r.loadCatalog(ctx)
+	handle := func(e event) error { return r.handle(ctx, e) }
+	for err == nil {
+		err = r.next(handle)
+	}
+	return err
+}
+
+func (r *reader) next(handle func(event) error) error {
+	bytes, err := r.dump.next()
+	if err != nil {
 		return err
 	}
-	decoder := newDecoder(r.server.flavor())
-	handle := func(e event) error { return r.handle(ctx, e) }
-	for {
-		bytes, err := r.dump.next()
-		if err == nil {
-			err = decoder.decode(bytes, handle)
+	return r.decoder.decode(bytes, func(e event) error {
+		if rotate, ok := e.Event.(*replication.RotateEvent); ok {
+			r.file = string(rotate.NextLogName)
 		}
-		if err != nil {
-			return err
+		return handle(e)
+	})
+}
+
+// skip reports whether the dump begins with a transaction, which is then passed over.
+func (r *reader) skip(gtid string) bool {
+	for preamble := true; preamble; {
+		if r.next(func(e event) error {
+			preamble = e.Header.EventType == replication.ROTATE_EVENT || e.Header.EventType == replication.FORMAT_DESCRIPTION_EVENT
+			r.skipping = gtidOf(e) == gtid
+			return nil
+		}) != nil {
+			return false
 		}
 	}
+	return r.skipping
 }
 
 func (r *reader) handle(ctx context.Context, e event) error {
+	if gtid := gtidOf(e); gtid != "" {
+		return r.begin(e, gtid)
+	}
+	if r.skipping && e.Header.EventType != replication.INCIDENT_EVENT {
+		return nil
+	}
 	switch data := e.Event.(type) {
-	case *replication.RotateEvent:
-		r.file = string(data.NextLogName)
-	case *replication.GTIDEvent:
-		return r.beginMySQL(e, data)
-	case *replication.GtidTaggedLogEvent:
-		return r.beginMySQL(e, &data.GTIDEvent)
-	case *replication.MariadbGTIDEvent:
-		if data.Flags&preparedXA != 0 {
-			r.branches.open = &branch{}
-		}
-		return r.begin(e, data.GTID.String(), data.IsStandalone())
 	case *replication.RowsEvent:
 		return r.applyRows(ctx, data, e.body)
 	case *replication.QueryEvent:
@@ -89,28 +107,38 @@ func (r *reader) handleOther(ctx context.Context, e event) error {
 	return nil
 }
 
-func (r *reader) beginMySQL(e event, g *replication.GTIDEvent) error {
-	server, err := uuid.FromBytes(g.SID)
-	if err != nil || g.GNO == 0 {
-		return fmt.Errorf("%w: a transaction has no GTID", errUnreadable)
+// gtidOf returns the GTID of an event that begins a transaction, and otherwise "".
+func gtidOf(e event) string {
+	switch g := e.Event.(type) {
+	case *replication.GTIDEvent:
+		return fmt.Sprintf("%s:%d", uuid.UUID(g.SID), g.GNO)
+	case *replication.GtidTaggedLogEvent:
+		return fmt.Sprintf("%s:%s:%d", uuid.UUID(g.SID), g.Tag, g.GNO)
+	case *replication.MariadbGTIDEvent:
+		return g.GTID.String()
 	}
-	if tag := g.Tag.String(); tag != "" {
-		return r.begin(e, fmt.Sprintf("%s:%s:%d", server, tag, g.GNO), true)
-	}
-	return r.begin(e, fmt.Sprintf("%s:%d", server, g.GNO), true)
+	return ""
 }
 
-func (r *reader) begin(e event, gtid string, standalone bool) error {
-	if err := r.read.Update(gtid); err != nil {
-		return fmt.Errorf("%w: %w", errUnreadable, err)
+func (r *reader) begin(e event, gtid string) error {
+	if e.Header.EventType == replication.ANONYMOUS_GTID_EVENT || r.read.Update(gtid) != nil {
+		return fmt.Errorf("%w: a transaction has no GTID; is gtid_mode still ON?", errUnreadable)
 	}
-	r.standalone = standalone
-	r.current = transaction{position: positionOf(r.server.flavor(), r.read.String()), reached: place{r.file, uint64(e.Header.LogPos)}}
+	r.standalone, r.skipping, r.branches.open = true, false, nil
+	if g, ok := e.Event.(*replication.MariadbGTIDEvent); ok {
+		if r.standalone = g.IsStandalone(); g.Flags&preparedXA != 0 {
+			r.branches.open = &branch{}
+		}
+	}
+	r.mark = bookmark{r.identity, gtid, place{r.file, uint64(e.Header.LogPos - e.Header.EventSize)}}
+	r.current = transaction{gtids: r.read.String(), reached: place{r.file, uint64(e.Header.LogPos)}}
 	r.sink.Begin(r.current)
 	return nil
 }
 
-func (r *reader) commit() { r.sink.Advance(r.current.position) }
+func (r *reader) commit() {
+	r.sink.Advance(position{r.server.flavor(), r.current.gtids, r.mark}.text())
+}
 
 func (r *reader) applyQuery(ctx context.Context, text, schema string) error {
 	if verb, id, ok := parseXA(text); ok {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/leveecache/levee/internal/testenv"
 )
@@ -27,6 +28,7 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 			{"an XA transaction counts at its commit", holdsXA},
 			{"an XA commit is waited for", waitsForXA},
 			{"events are read in every form", readsEveryForm},
+			{"a follower resumes without a search", resumesAtBookmark},
 			{"a lost log clears once", clearsOnce},
 			{"no session is killed after a restart", killsNobody},
 		} {
@@ -148,6 +150,24 @@ func readsEveryForm(f *fixture, _ *testenv.MySQL) {
 	f.expect(allItems, "other 9", "TRUNCATE /* "+strings.Repeat("long ", 99)+"*/ items")
 }
 
+func resumesAtBookmark(f *fixture, _ *testenv.MySQL) {
+	f.withItems()
+	f.fill("item 9")
+	f.exec("TRUNCATE items")
+	f.await("the truncation", func() bool { return len(f.gone("item 9")) > 0 })
+	truncated := time.Now()
+	f.await("its position", func() bool { return f.status.Load().CaughtUp.After(truncated) })
+	f.stop()
+
+	f.with("log_output", "'TABLE'")
+	f.with("general_log", "ON")
+	f.expectOf("item 1", allItems, func() { f.exec("INSERT INTO items (id) VALUES (1)"); f.start(itemRules...) })
+	const searches = "SELECT COUNT(*) FROM mysql.general_log WHERE command_type = 'Binlog Dump GTID' OR argument LIKE 'SET @slave_connect_state%'"
+	if n := f.ask(searches); n != "0" {
+		f.Errorf("it asked for a GTID %s times", n)
+	}
+}
+
 func clearsOnce(f *fixture, _ *testenv.MySQL) {
 	f.withItems()
 	const all = allItems + ", other 9"
@@ -163,11 +183,21 @@ func clearsOnce(f *fixture, _ *testenv.MySQL) {
 			})
 		},
 		func() { f.exec(f.pick("RESET BINARY LOGS AND GTIDS", "RESET MASTER")) },
+		func() { // another transaction comes to be at the bookmark, and those before it are gone
+			was := f.ask(f.pick("SELECT @@gtid_executed", "SELECT @@gtid_binlog_state"))
+			f.exec(f.pick("RESET BINARY LOGS AND GTIDS", "RESET MASTER"),
+				f.pick("SET GLOBAL gtid_purged = '"+was+"99'", "SET GLOBAL gtid_binlog_state = '"+was+"99'"),
+				"INSERT INTO others VALUES (2)", "INSERT INTO others VALUES (3)", "INSERT INTO others VALUES (4)")
+		},
 	} {
 		f.stop()
 		f.expectOf(all, "", func() { lose(); f.start(itemRules...) })
 		f.stop()
 		f.expectOf("", all, func() { f.start(itemRules...) })
+	}
+	if f.flavor == onMySQL { // MariaDB refuses while its log is being read
+		f.expect(all, "", "RESET BINARY LOGS AND GTIDS")
+		f.expect("item 1", all, "INSERT INTO items (id) VALUES (1)")
 	}
 }
 

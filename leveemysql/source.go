@@ -22,6 +22,8 @@ type source struct {
 	rules    []Rule
 	compiled *follow.Rules
 	log      *slog.Logger
+	// lost is why the latest stream could not go on, if the next would not either.
+	lost error
 }
 
 func newSource(dsn string, rules []Rule) (*source, error) {

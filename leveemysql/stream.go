@@ -12,7 +12,10 @@ import (
 	"github.com/leveecache/levee/internal/follow"
 )
 
-var errOtherServer = errors.New("the database's address leads to another server than it did a moment ago")
+var (
+	errOtherServer = errors.New("the database's address leads to another server than it did a moment ago")
+	errReset       = errors.New("the binary log has been reset")
+)
 
 // A stream is the connections of the instance that works: one for the log, one that waits
 // for commits to be visible, and a pool for the rest.
@@ -25,6 +28,7 @@ type stream struct {
 	visibility *visibility
 	dump       *dump
 	reader     *reader
+	latestEnd  position
 }
 
 func (s *source) Open(ctx context.Context, saved follow.Position, sink *follow.Sink[transaction]) (follow.Stream[transaction], error) {
@@ -60,21 +64,28 @@ func (s *stream) connect(ctx context.Context) error {
 }
 
 // resume begins after a position if the log still does, and otherwise at its end.
-func (s *stream) resume(ctx context.Context, saved follow.Position) error {
-	if saved == "" {
+func (s *stream) resume(ctx context.Context, text follow.Position) error {
+	saved, err := parsePosition(text)
+	if err != nil {
 		return s.restart(ctx, "the follower has no position yet")
 	}
-	end, err := s.End(ctx)
+	if s.lost != nil {
+		return s.restart(ctx, s.lost.Error())
+	}
+	end, err := s.end(ctx)
 	if err != nil {
 		return err
 	}
-	if !s.Covers(end, saved) { // a failover or a restore has undone commits that caches may hold
+	if !end.covers(saved) { // a failover or a restore has undone commits that caches may hold
 		return s.restart(ctx, "the database lacks transactions that it once had")
 	}
-	if err = s.startAfter(ctx, saved); isLost(err) {
-		return s.restart(ctx, err.Error())
+	if !s.startAtBookmark(ctx, saved) {
+		err = s.startAfter(ctx, saved)
+	}
+	if isLost(err) {
+		return s.restart(ctx, fmt.Sprintf("the log no longer has the follower's position: %.150s", err))
 	} else if err == nil {
-		s.sink.Advance(saved)
+		s.sink.Advance(text)
 	}
 	return err
 }
@@ -86,7 +97,7 @@ func isLost(err error) bool {
 
 // restart begins at the log's end. It clears nothing until it is sure to follow from there.
 func (s *stream) restart(ctx context.Context, cause string) error {
-	end, err := s.End(ctx)
+	end, err := s.end(ctx)
 	if err != nil {
 		return err
 	}
@@ -98,14 +109,37 @@ func (s *stream) restart(ctx context.Context, cause string) error {
 	if err := s.startAfter(ctx, end); err != nil {
 		return err
 	}
-	s.sink.Begin(transaction{position: end, reached: status.end})
+	s.sink.Begin(transaction{gtids: end.gtids, reached: status.end})
 	s.sink.Gap(cause)
-	s.sink.Advance(end)
+	s.sink.Advance(end.text())
+	s.lost = nil
 	return nil
 }
 
-func (s *stream) startAfter(ctx context.Context, position follow.Position) error {
-	set, err := parsePosition(position)
+// startAtBookmark reports whether the log has the last transaction where it was.
+func (s *stream) startAtBookmark(ctx context.Context, p position) bool {
+	if p.last.identity != s.identity {
+		return false
+	}
+	if !s.server.isMariaDB() { // an import adds GTIDs that are in no file
+		row, err := queryRow(ctx, s.db, "SELECT GTID_SUBSET(@@global.gtid_purged, ?)", p.gtids)
+		if err != nil || row[0] != "1" {
+			return false
+		}
+	}
+	return s.newReader(ctx, p) == nil && s.dump.startAt(p.last.start) == nil && s.reader.skip(p.last.gtid)
+}
+
+func (s *stream) startAfter(ctx context.Context, p position) error {
+	if err := s.newReader(ctx, p); err != nil {
+		return err
+	}
+	return s.dump.startAfter(s.reader.read)
+}
+
+// newReader replaces the dump and its reader.
+func (s *stream) newReader(ctx context.Context, p position) error {
+	set, err := p.set()
 	if err != nil {
 		return err
 	}
@@ -115,24 +149,18 @@ func (s *stream) startAfter(ctx context.Context, position follow.Position) error
 	if s.dump, err = s.dial(ctx); err != nil {
 		return err
 	}
-	if identity, err := s.dump.identity(); err != nil {
-		return err
-	} else if identity != s.identity {
+	identity, err := s.dump.identity()
+	if err == nil && identity != s.identity {
 		return errOtherServer
 	}
-	if err := s.dump.startAfter(set); err != nil {
-		return err
-	}
-	s.reader = &reader{stream: s, read: set}
-	return nil
+	s.reader = &reader{stream: s, decoder: newDecoder(p.flavor), read: set}
+	return err
 }
 
 func (s *stream) Read(ctx context.Context) error {
 	err := s.reader.run(ctx)
-	if isLost(err) { // only once, so that the pause between attempts applies
-		if err = s.restart(ctx, err.Error()); err == nil {
-			err = s.reader.run(ctx)
-		}
+	if isLost(err) {
+		s.lost = err
 	}
 	return fmt.Errorf("reading the binary log: %w", err)
 }
@@ -145,18 +173,29 @@ func (s *stream) AwaitVisible(ctx context.Context, transactions []transaction) e
 func (*stream) Confirm(context.Context, follow.Position) error { return nil }
 
 func (s *stream) End(ctx context.Context) (follow.Position, error) {
+	end, err := s.end(ctx)
+	return end.text(), err
+}
+
+func (s *stream) end(ctx context.Context) (position, error) {
 	variable := "gtid_executed"
 	if s.server.isMariaDB() {
 		variable = "gtid_binlog_pos"
 	}
 	row, err := queryRow(ctx, s.db, identityQuery+", @@global."+variable)
 	if err != nil {
-		return "", err
+		return position{}, err
 	}
 	if row[0] != s.identity {
-		return "", errOtherServer
+		return position{}, errOtherServer
 	}
-	return positionOf(s.server.flavor(), strings.ReplaceAll(row[1], "\n", "")), nil
+	former := s.latestEnd
+	s.latestEnd = position{flavor: s.server.flavor(), gtids: strings.ReplaceAll(row[1], "\n", "")}
+	// MySQL resets its log under a reader, and then leaves out the GTIDs that it uses again.
+	if former.flavor == mysql.MySQLFlavor && !s.latestEnd.covers(former) {
+		return position{}, errReset
+	}
+	return s.latestEnd, nil
 }
 
 func (*stream) Covers(at, end follow.Position) bool {
@@ -165,7 +204,7 @@ func (*stream) Covers(at, end follow.Position) bool {
 		return false
 	}
 	wanted, err := parsePosition(end)
-	return err == nil && read.Contain(wanted)
+	return err == nil && read.covers(wanted)
 }
 
 func (s *stream) Close() {
@@ -176,17 +215,4 @@ func (s *stream) Close() {
 		s.visibility.conn.Close()
 	}
 	s.db.Close()
-}
-
-// positionOf returns a flavor, a space and a set of GTIDs. Unlike a place, that means the
-// same on the server that takes over.
-func positionOf(flavor, gtids string) follow.Position { return follow.Position(flavor + " " + gtids) }
-
-func splitPosition(p follow.Position) (flavor, gtids string) {
-	flavor, gtids, _ = strings.Cut(string(p), " ")
-	return flavor, gtids
-}
-
-func parsePosition(p follow.Position) (mysql.GTIDSet, error) {
-	return mysql.ParseGTIDSet(splitPosition(p))
 }

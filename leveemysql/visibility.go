@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leveecache/levee/internal/follow"
 	"github.com/leveecache/levee/internal/tasks"
 )
 
@@ -17,8 +16,8 @@ const shortestPoll, longestPoll = 100 * time.Microsecond, 20 * time.Millisecond
 
 // A transaction is what is needed to tell when one is visible.
 type transaction struct {
-	// position includes it.
-	position follow.Position
+	// gtids are those up to and with it.
+	gtids string
 	// reached is a place inside it, or at its end.
 	reached place
 	// xid is set if it is an XA COMMIT.
@@ -51,8 +50,7 @@ func (v *visibility) await(ctx context.Context, transactions ...transaction) err
 func (v *visibility) areVisible(ctx context.Context, transactions []transaction) (bool, error) {
 	last := transactions[len(transactions)-1]
 	if !v.isMariaDB {
-		_, gtids := splitPosition(last.position)
-		row, err := queryRow(ctx, v.conn, "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 1)", gtids)
+		row, err := queryRow(ctx, v.conn, "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 1)", last.gtids)
 		return err == nil && row[0] == "0", err
 	}
 	if v.visible.compare(last.reached) < 0 {
