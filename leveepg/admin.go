@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -27,11 +28,12 @@ const (
 // alterIdentity finds the table, as [identifier] quotes it.
 var alterIdentity = regexp.MustCompile(`^ALTER TABLE ((?:"[^"]*"|\.)+) REPLICA IDENTITY `)
 
-// An admin is a connection that sets a database up, or undoes that.
+// An admin sets a database up, or undoes that. It leaves no setting or lock in a session, which
+// a pooler could hand to the application next.
 type admin struct {
 	*database
-	conn *pgx.Conn
-	done []Step
+	conn, turn *pgx.Conn
+	done       []Step
 }
 
 func (d *database) administer(ctx context.Context, job func(*admin, context.Context) ([]Step, error)) ([]Step, error) {
@@ -40,7 +42,11 @@ func (d *database) administer(ctx context.Context, job func(*admin, context.Cont
 		return nil, named(err)
 	}
 	defer hangUp(conn)
-	steps, err := job(&admin{database: d, conn: conn}, ctx)
+	a := &admin{database: d, conn: conn}
+	steps, err := job(a, ctx)
+	if a.turn != nil {
+		hangUp(a.turn)
+	}
 	return steps, named(err)
 }
 
@@ -52,9 +58,12 @@ func (a *admin) needed(ctx context.Context) ([]Step, error) {
 	return c.steps()
 }
 
-// takeTurn waits for any other admin of the database. The turn ends with the connection.
-func (a *admin) takeTurn(ctx context.Context) error {
-	_, err := a.conn.Exec(ctx, fmt.Sprintf("SET lock_timeout = 0; SELECT pg_advisory_lock(%d); SET lock_timeout = '%s'", int64(xxh3.HashString(applicationName)), longLockWait))
+// takeTurn waits for any other admin of the database. The turn is an open transaction on a
+// connection of its own, and lasts until that is closed.
+func (a *admin) takeTurn(ctx context.Context) (err error) {
+	if a.turn, err = a.connect(ctx); err == nil {
+		_, err = a.turn.Exec(ctx, fmt.Sprintf("BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(%d)", int64(xxh3.HashString(applicationName))))
+	}
 	return err
 }
 
@@ -93,14 +102,17 @@ func (a *admin) run(ctx context.Context, steps ...Step) error {
 	return nil
 }
 
-// withLocks has a change of identity first wait for the table's maintenance, and only then
-// for its queries.
+// withLocks bounds a statement's wait for locks. A change of identity waits first for the table's
+// maintenance, and only then for its queries.
 func withLocks(sql string) string {
-	alter := alterIdentity.FindStringSubmatch(sql)
-	if alter == nil {
+	const wait = "SET LOCAL lock_timeout = '%s'; %s"
+	if strings.HasPrefix(sql, "ALTER SYSTEM ") { // which has to come alone
 		return sql
 	}
-	return fmt.Sprintf("LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = '%s'; %s", alter[1], shortLockWait, sql)
+	if alter := alterIdentity.FindStringSubmatch(sql); alter != nil {
+		sql = "LOCK TABLE ONLY " + alter[1] + " IN SHARE UPDATE EXCLUSIVE MODE; " + fmt.Sprintf(wait, shortLockWait, sql)
+	}
+	return fmt.Sprintf(wait, longLockWait, sql)
 }
 
 func (a *admin) remove(ctx context.Context) ([]Step, error) {

@@ -52,7 +52,8 @@ func (s *stream) Read(ctx context.Context) error {
 	defer cancel()
 	context.AfterFunc(ctx, func() { s.log.Conn.Close() })
 	status.Go(func() {
-		for s.sendStatus() == nil && tasks.Sleep(ctx, statusEvery) { //nolint:revive // Receive reports a broken socket
+		for ctx.Err() == nil && s.sendStatus() == nil { // Receive reports a broken socket
+			tasks.Sleep(ctx, statusEvery)
 		}
 	})
 	for {

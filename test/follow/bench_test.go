@@ -150,7 +150,8 @@ func BenchmarkLargeTransaction(b *testing.B) {
 			total += rows
 			follower.wantEveryRow(b, total)
 			b.ReportMetric(float64(rows)/took.Seconds(), fmt.Sprint("rows/s-of-", rows))
-			b.ReportMetric(float64(follower.status().Memory)/(1<<20), fmt.Sprint("MiB-after-", rows))
+			b.ReportMetric(float64(follower.status().Heap)/(1<<20), fmt.Sprint("heap-MiB-after-", rows))
+			b.ReportMetric(float64(follower.status().Mapped)/(1<<20), fmt.Sprint("mapped-MiB-after-", rows))
 		}
 	})
 }

@@ -163,8 +163,9 @@ func TestPostgresClearsWhenTheIdentityNoLongerHasARulesColumn(t *testing.T) {
 	pages.wantCleared()
 }
 
-// newFiltered returns a cache of the ids that a table has, with a Bloom filter.
-func newFiltered(r *rig, table string) *levee.Cache[int, int] {
+// newFiltered returns a cache of the ids in table a, with a Bloom filter.
+func newFiltered(r *rig) *levee.Cache[int, int] {
+	const table = "a"
 	cache := fleettest.Cache(r, r.client, table, levee.Options[int, int]{
 		Load: func(ctx context.Context, id int) (n int, err error) {
 			err = r.db.QueryRowContext(ctx, "SELECT id FROM "+table+" WHERE id = $1", id).Scan(&n)
@@ -206,7 +207,7 @@ func TestPostgresTruncateResetsItsCachesOnce(t *testing.T) {
 func TestPostgresNoticesASchemaChangeThatTheLogHides(t *testing.T) {
 	r := newRig(t, "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1); CREATE TABLE b (id int PRIMARY KEY)", byKey("a", "id"), byKey("b", "id"))
 	const rewrite = "ALTER TABLE a ALTER id TYPE int USING id + 100"
-	f, a, b := r.start(), newFiltered(r, "a"), newWitness(r, "b", 1)
+	f, a, b := r.start(), newFiltered(r), newWitness(r, "b", 1)
 	r.exec(rewrite)
 	f.catchUp()
 	wantRow(r, a, 101)
@@ -273,7 +274,7 @@ func TestPostgresWithoutRedisEachInstanceFollowsForItself(t *testing.T) {
 	)
 	for range 2 {
 		r.client = r.fleet.ClientAt("memory://")
-		caches = append(caches, newFiltered(r, "a"))
+		caches = append(caches, newFiltered(r))
 		r.exec(fmt.Sprintf("INSERT INTO a VALUES (%d)", len(caches))) // before the slot
 		calls = append(calls, r.resume())
 		wantRow(r, caches[len(caches)-1], len(caches))

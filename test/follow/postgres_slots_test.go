@@ -88,7 +88,7 @@ func TestPostgresResetsOnceAfterEachKindOfGap(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, oneTable, byKey("a", "id"))
-			f, a := r.start(), newFiltered(r, "a")
+			f, a := r.start(), newFiltered(r)
 			r.stopAndRelease(f)
 			r.exec("INSERT INTO a VALUES (7)")
 			cause(r)
@@ -103,7 +103,7 @@ func TestPostgresResetsOnceAfterEachKindOfGap(t *testing.T) {
 
 func TestPostgresRecoversFromADroppedPublication(t *testing.T) {
 	r := newRig(t, oneTable, byKey("a", "id"))
-	f, a := r.start(), newFiltered(r, "a")
+	f, a := r.start(), newFiltered(r)
 	r.exec("DROP PUBLICATION "+r.name, "INSERT INTO a VALUES (7)")
 	f.awaitError("CREATE PUBLICATION")
 	r.setUp()
@@ -170,7 +170,7 @@ func TestPostgresResetsOnceAfterALostSlotAndAfterAFailover(t *testing.T) {
 	r.stopAndRelease(r.start())
 	r.db = postgres.open(t, dsnOnly{dsn: r.dsn})
 	r.db.SetMaxIdleConns(0)
-	a := newFiltered(r, "a")
+	a := newFiltered(r)
 
 	configure(t, r.db, "max_slot_wal_keep_size", "1MB")
 	await(t, "the slot is lost", func() bool {
@@ -199,7 +199,7 @@ func TestPostgresWaitsForOpenAndUnseenTransactionsInALaterEpoch(t *testing.T) {
 	check(t, server.RestartAfter("pg_resetwal", "--epoch=1"))
 	r := newRigOn(t, server, oneTable, byKey("a", "id"))
 	r.setUp()
-	a := newFiltered(r, "a")
+	a := newFiltered(r)
 	open := r.begin("INSERT INTO a VALUES (7)")
 	f := r.launch(r.client, r.dsn)
 	await(t, "the slot is being made", func() bool { return r.slot("active") })

@@ -37,8 +37,9 @@ type report struct {
 	Active       bool
 	CaughtUp     time.Time
 	Rows, Resets uint64
-	// Memory is all that the process has ever had from the system at one time.
-	Memory uint64
+	// Heap is the most that a garbage collection has ever found in use, and Mapped all that the
+	// process has had from the system, which grows in steps of 4 MiB.
+	Heap, Mapped uint64
 }
 
 // runFollower follows until its input ends.
@@ -56,12 +57,16 @@ func runFollower(text string) (exitCode int) {
 			_, _ = io.Copy(io.Discard, os.Stdin)
 			cancel()
 		}()
+		var heap atomic.Uint64
+		go func() {
+			for range time.Tick(10 * time.Millisecond) {
+				heap.Store(max(heap.Load(), bytesOf("/gc/heap/live:bytes")))
+			}
+		}()
 		follow.SkipVisibility = config.SkipVisibility
 		d := databases[slices.IndexFunc(databases, func(d database) bool { return d.name == config.Database })]
 		err = d.follow(ctx, client, config.DSN, config.Rules, follow.Options{OnStatus: func(s follow.Status) {
-			mapped := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
-			metrics.Read(mapped)
-			_ = json.NewEncoder(os.Stdout).Encode(report{s.Active, s.CaughtUp, s.Rows, s.Resets, mapped[0].Value.Uint64()})
+			_ = json.NewEncoder(os.Stdout).Encode(report{s.Active, s.CaughtUp, s.Rows, s.Resets, heap.Load(), bytesOf("/memory/classes/total:bytes")})
 		}})
 	}
 	if err != nil {
@@ -69,6 +74,12 @@ func runFollower(text string) (exitCode int) {
 		return 1
 	}
 	return 0
+}
+
+func bytesOf(metric string) uint64 {
+	sample := []metrics.Sample{{Name: metric}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 // A process is a running follower.
