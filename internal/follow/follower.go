@@ -28,9 +28,11 @@ const (
 	longestRetry  = 5 * time.Second
 	// checkTimeout bounds the first look at the database.
 	checkTimeout = 30 * time.Second
-	// A lag of warnLag is logged, and so is a failure, at most once in warnEvery.
-	warnLag   = 10 * time.Second
-	warnEvery = 30 * time.Second
+	// A lag of warnLag is logged, and so is a failure, at most once in warnEvery. A few failures
+	// that differ can come sooner, since the first is often only a symptom.
+	warnLag       = 10 * time.Second
+	warnEvery     = 30 * time.Second
+	failuresBurst = 5
 )
 
 // A follower is one call of Follow.
@@ -41,10 +43,13 @@ type follower[T any] struct {
 	log    *slog.Logger
 
 	rows     atomic.Uint64
-	failures rate.Sometimes
+	failures *rate.Limiter
 
 	mu     sync.Mutex
 	status Status
+	// logged is the text of the latest failure in the log.
+	logged   string
+	loggedAt time.Time
 }
 
 // Run follows a database until ctx ends, and then returns nil. It returns an error only
@@ -80,7 +85,7 @@ func newFollower[T any](client *writes.Registry, rules *Rules, source Source[T],
 	}
 	f := &follower[T]{
 		source: source, caches: map[string]*writes.Namespace{}, shared: &inMemory{},
-		log: client.Store.Logger.With("database", source.Database()), failures: rate.Sometimes{Interval: warnEvery},
+		log: client.Store.Logger.With("database", source.Database()), failures: rate.NewLimiter(rate.Every(warnEvery), failuresBurst),
 	}
 	if client.Fleet.Shared() {
 		f.shared = newInRedis(client.Store, name, source.Database(), rules)
@@ -150,9 +155,11 @@ func (f *follower[T]) takeTurns(ctx context.Context) {
 
 // noteFailure takes nil for a success.
 func (f *follower[T]) noteFailure(err error) {
-	f.update(func(s *Status) { s.Err = err })
-	if err != nil {
-		f.failures.Do(func() { f.log.Error("levee: the database is not being followed in full", "error", err) })
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.status.Err = err; err != nil && (err.Error() != f.logged || time.Since(f.loggedAt) >= warnEvery) && f.failures.Allow() {
+		f.logged, f.loggedAt = err.Error(), time.Now()
+		f.log.Error("levee: the database is not being followed in full", "error", err)
 	}
 }
 

@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ type script struct {
 	sink   *Sink[int]
 	table  *Table
 	client *leveetest.Client
+	errors errorCount
 
 	mu             sync.Mutex
 	checkErr       error
@@ -27,6 +29,13 @@ type script struct {
 	confirmed      Position
 	hidden, silent bool
 	status         Status
+}
+
+type errorCount struct{ atomic.Int64 }
+
+func (c *errorCount) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
 }
 
 func (s *script) locked(f func()) {
@@ -78,7 +87,8 @@ func (*script) Close() {}
 func play(t *testing.T, checkErr error, test func(*testing.T, *script)) {
 	synctest.Test(t, func(t *testing.T) {
 		rules := compile(t, Rule{Table: "t", Cache: "c", Key: []string{"id"}})
-		s := &script{checkErr: checkErr, table: rules.Tables[0], client: leveetest.New(t, levee.ClientOptions{})}
+		s := &script{checkErr: checkErr, table: rules.Tables[0]}
+		s.client = leveetest.New(t, levee.ClientOptions{Logger: slog.New(slog.NewTextHandler(&s.errors, &slog.HandlerOptions{Level: slog.LevelError}))})
 		ctx, cancel := context.WithCancel(t.Context())
 		ended := make(chan error)
 		go func() {
@@ -188,5 +198,18 @@ func TestADatabaseThatIsDownAtTheStartIsWaitedFor(t *testing.T) {
 				t.Errorf("the status is %+v", s.status)
 			}
 		})
+	})
+}
+
+func TestAFailureIsLoggedOnceAndTheNextAtOnce(t *testing.T) {
+	play(t, nil, func(t *testing.T, s *script) {
+		for i, text := range []string{"first", "second"} {
+			for range 10 {
+				s.sink.Fault(errors.New(text))
+			}
+			if synctest.Wait(); s.errors.Load() != int64(i+1) {
+				t.Errorf("%d lines after the %s failure", s.errors.Load(), text)
+			}
+		}
 	})
 }
