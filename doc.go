@@ -6,6 +6,7 @@
 // [Open] a [Client], make a [Cache] with [New], read with [Cache.Get], and call
 // [Cache.Invalidate] after each write has committed. [Client.Defer] holds writes
 // until a transaction has ended, and an [Index] finds rows by a secondary key.
+// The modules leveepg and leveemysql invalidate from the database's own log.
 //
 // # Words
 //

@@ -45,6 +45,7 @@ var packages = []string{
 	"github.com/leveecache/levee/dashboard",
 	"github.com/leveecache/levee/leveegoredis",
 	"github.com/leveecache/levee/leveeotel",
+	"github.com/leveecache/levee/leveepg",
 	"github.com/leveecache/levee/leveeprom",
 	"github.com/leveecache/levee/leveetest",
 	"github.com/leveecache/levee/opaqueid",
