@@ -78,10 +78,8 @@ func (d *dump) identity() (string, error) {
 	return result.GetString(0, 0)
 }
 
-// peekAt asks for the start of a file.
-func (d *dump) peekAt(file string) error {
-	return d.request(byPlace(place{file, firstOffset}, stopAtEnd))
-}
+// peekAt asks for what the log has now, after a place.
+func (d *dump) peekAt(p place) error { return d.request(byPlace(p, stopAtEnd)) }
 
 func (d *dump) startAt(p place) error { return d.request(byPlace(p, 0)) }
 

@@ -2,6 +2,7 @@ package leveemysql
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -66,7 +67,7 @@ func (r timedReader) Read(into []byte) (int, error) {
 		return 0, err
 	}
 	n, err := r.socket.Read(into)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = errHungUp
 	}
 	return n, err

@@ -249,11 +249,17 @@ func TestFailover(t *testing.T) {
 			endpoint.DropConnections()
 		})
 
-		// The former primary lacks what the other has done since.
+		// The former primary lacks what the other has done since. The connection for the log
+		// stays with that other, and only a new one shows that the address has moved.
 		f.expectOf(allItems, "", func() {
-			f.db = onPrimary
 			endpoint.SetTarget(primary.Addr())
-			endpoint.DropConnections()
+			sessions, err := queryAll(f.Context(), onReplica,
+				"SELECT id FROM information_schema.processlist WHERE user = 'root' AND command NOT LIKE 'Binlog%' AND id <> CONNECTION_ID()")
+			f.check(err)
+			for _, session := range sessions {
+				_, _ = onReplica.Exec("KILL " + session[0]) // it may have ended
+			}
+			f.db = onPrimary
 		})
 		f.expect("item 2", allItems, "DELETE FROM items WHERE id = 2")
 	})

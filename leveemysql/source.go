@@ -102,7 +102,7 @@ func (s *source) tryLog(ctx context.Context, q querier) (logStatus, error) {
 		var d *dump
 		if d, err = s.dial(ctx); err == nil {
 			defer d.close()
-			err = d.peekAt(status.end.file)
+			err = d.peekAt(status.end)
 		}
 	}
 	if code := errorCode(err); code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == mysql.ER_ACCESS_DENIED_ERROR {
