@@ -160,7 +160,7 @@ func (cmd *followCommand) unknownCaches(ctx context.Context, file *rulefile.File
 }
 
 func (cmd *followCommand) follow(ctx context.Context, c *console, kind databaseKind, file *rulefile.File) error {
-	log := c.logger()
+	log := followLogger(c, file)
 	unknown, err := cmd.unknownCaches(ctx, file)
 	if err != nil {
 		return err
@@ -196,11 +196,18 @@ func (cmd *followCommand) follow(ctx context.Context, c *console, kind databaseK
 	return err
 }
 
-func (c *console) logger() *slog.Logger {
+// followLogger names the line of a rule that no longer fits.
+func followLogger(c *console, file *rulefile.File) *slog.Logger {
+	options := &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+		if err, ok := a.Value.Any().(error); ok {
+			a.Value = slog.AnyValue(file.Explain(err))
+		}
+		return a
+	}}
 	if c.json {
-		return slog.New(slog.NewJSONHandler(c.err, nil))
+		return slog.New(slog.NewJSONHandler(c.err, options))
 	}
-	return slog.New(slog.NewTextHandler(c.err, nil))
+	return slog.New(slog.NewTextHandler(c.err, options))
 }
 
 // A script is the SQL that a database needs, or that has been run.

@@ -113,6 +113,12 @@ func followsProducts(t *testing.T, exec func(string) (string, error), dsn string
 	_, err = exec("DELETE FROM products")
 	testenv.Check(t, err)
 	comesToServe("0")
+
+	_, err = exec("ALTER TABLE products RENAME COLUMN id TO uid")
+	testenv.Check(t, err)
+	second.await(`rules.yaml:1: table .* has no column`)
+	_, err = exec("ALTER TABLE products RENAME COLUMN uid TO id")
+	testenv.Check(t, err)
 	second.stop()
 }
 
