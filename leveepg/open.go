@@ -76,8 +76,8 @@ func (s *stream) checkStart(c *catalog) error {
 	case c.server.check(s.name) != nil, c.publication == nil:
 		return c.faults()
 	case slot != nil && slot.PID != 0 && !s.temporary:
-		return fmt.Errorf("the slot %q is in use by server process %d; unless that is an older version of this service, "+
-			"give each follower its own name", s.name, slot.PID)
+		return fmt.Errorf("the slot %q is in use by server process %d, as it is for a moment in a takeover and during a deploy of "+
+			"new rules; if that lasts, give each follower its own name", s.name, slot.PID)
 	}
 	return nil
 }

@@ -38,48 +38,48 @@ func (c *catalog) faults() error {
 }
 
 // steps returns the statements that the database needs, or what they cannot fix. No prefix of
-// them breaks an UPDATE: a table has its identity before it is published.
+// them breaks an UPDATE: a table has its identity before it is published. The tables enter
+// together, since each change of the publication has a running follower clear its caches.
 func (c *catalog) steps() ([]Step, error) {
 	steps, uncapped := c.server.capSteps()
 	refusals := []error{c.server.check(c.name), uncapped}
-	var identities, additions []Step
-	formers := c.publication.formers()
-	known := len(formers)
+	var (
+		identities []Step
+		entering   []string
+		formers    = c.publication.formers()
+	)
 	for i := range c.tables {
 		t := &c.tables[i]
 		if err := c.checkTable(t); err != nil {
 			refusals = append(refusals, err)
 			continue
 		}
-		for _, m := range t.Members {
+		for _, m := range t.Members { // two rules can spell one table in two ways
 			name := identifier(m.Schema, m.Name)
-			if why := m.lacks(t.rules.Columns); why != "" {
-				identities = appendNew(identities, Step{Why: why, SQL: "ALTER TABLE " + name + " REPLICA IDENTITY FULL"})
-				formers = m.noteFormer(formers)
+			alter := "ALTER TABLE " + name + " REPLICA IDENTITY FULL"
+			if why := m.lacks(t.rules.Columns); why != "" && !slices.ContainsFunc(identities, func(s Step) bool { return s.SQL == alter }) {
+				identities, formers = append(identities, Step{Why: why, SQL: alter}), m.noteFormer(formers)
 			}
-			if m.Published == "" && !m.Routed {
-				additions = appendNew(additions, Step{
-					Why: "The log shows only the tables of the publication.", SQL: "ALTER PUBLICATION " + identifier(c.name) + " ADD TABLE ONLY " + name,
-				})
+			if m.Published == "" && !m.Routed && !slices.Contains(entering, "ONLY "+name) {
+				entering = append(entering, "ONLY "+name)
 			}
 		}
 	}
 	if err := errors.Join(refusals...); err != nil {
 		return nil, err
 	}
-	if steps = append(steps, c.publicationSteps()...); len(formers) > known {
+	name, tables := identifier(c.name), " TABLE "+strings.Join(entering, ", ")
+	if c.publication == nil && len(identities) == 0 {
+		return append(steps, c.publicationSteps(" FOR"+tables)...), nil
+	}
+	if steps = append(steps, c.publicationSteps("")...); len(identities) > 0 {
 		comment, _ := json.Marshal(formers) // it holds only strings
-		steps = append(steps, Step{Why: "This is what removing the follower restores.", SQL: "COMMENT ON PUBLICATION " + identifier(c.name) + " IS " + literal(string(comment))})
+		steps = append(steps, Step{Why: "This is what removing the follower restores.", SQL: "COMMENT ON PUBLICATION " + name + " IS " + literal(string(comment))})
 	}
-	return slices.Concat(steps, identities, additions), nil
-}
-
-// appendNew is needed because two rules can spell one table in two ways.
-func appendNew(steps []Step, step Step) []Step {
-	if slices.ContainsFunc(steps, func(s Step) bool { return s.SQL == step.SQL }) {
-		return steps
+	if steps = append(steps, identities...); len(entering) > 0 {
+		steps = append(steps, Step{Why: "The log shows only the tables of the publication.", SQL: "ALTER PUBLICATION " + name + " ADD" + tables})
 	}
-	return append(steps, step)
+	return steps, nil
 }
 
 func (m *member) noteFormer(all []former) []former {
@@ -94,7 +94,7 @@ func (m *member) noteFormer(all []former) []former {
 }
 
 // publicationSteps keep publish_via_partition_root off, since it hides the TRUNCATE of a partition.
-func (c *catalog) publicationSteps() []Step {
+func (c *catalog) publicationSteps(forTables string) []Step {
 	options := "publish = 'insert, update, delete, truncate', publish_via_partition_root = false"
 	generated := c.server.Version >= generatedSince
 	if generated {
@@ -102,7 +102,7 @@ func (c *catalog) publicationSteps() []Step {
 	}
 	switch p := c.publication; {
 	case p == nil:
-		return []Step{{Why: "The follower reads this publication.", SQL: fmt.Sprintf("CREATE PUBLICATION %s WITH (%s)", identifier(c.name), options)}}
+		return []Step{{Why: "The follower reads this publication.", SQL: fmt.Sprintf("CREATE PUBLICATION %s%s WITH (%s)", identifier(c.name), forTables, options)}}
 	case !p.Complete || generated && !p.Generated:
 		return []Step{{Why: "The publication hides some changes.", SQL: fmt.Sprintf("ALTER PUBLICATION %s SET (%s)", identifier(c.name), options)}}
 	}

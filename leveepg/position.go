@@ -38,7 +38,7 @@ func gapBefore(saved position, history string, s *server) string {
 	case saved.history == "":
 		return "the follower has no position yet"
 	case saved.history != history:
-		return "the server has failed over or is another, or the publication has changed"
+		return "the publication or its tables have changed, or the server has failed over"
 	case s.Slot == nil:
 		return "the replication slot is gone"
 	case s.Slot.Lost:

@@ -70,7 +70,9 @@ func (s *session[T]) run(ctx context.Context) error {
 	start(s.watch)
 	workers.Wait()
 	s.update(func(status *Status) { status.Active = false })
-	_ = s.save() // if it fails, the next session repeats a little
+	if held, _ := s.shared.hold(); held {
+		_ = s.save() // without it, the next session repeats a little
+	}
 	stream.Close()
 	return context.Cause(ctx)
 }

@@ -106,7 +106,9 @@ func TestPostgresRecoversFromADroppedPublication(t *testing.T) {
 	f, a := r.start(), newFiltered(r)
 	r.exec("DROP PUBLICATION "+r.name, "INSERT INTO a VALUES (7)")
 	f.awaitError("CREATE PUBLICATION")
-	r.setUp()
+	if steps := r.setUp(); len(steps) != 1 {
+		t.Errorf("the follower could have started, and cleared the cache, in the middle of %v", steps)
+	}
 	f.catchUp()
 	wantRow(r, a, 7)
 	f.wantResets(2)
