@@ -7,7 +7,7 @@ require (
 	github.com/go-sql-driver/mysql v1.9.3
 	github.com/google/uuid v1.6.0
 	github.com/klauspost/compress v1.20.3
-	github.com/leveecache/levee v0.0.0-20270102171638-bdcae36b19a6
+	github.com/leveecache/levee v0.0.0-20270104153550-b7120a64e84b
 	golang.org/x/text v0.41.0
 )
 
@@ -26,6 +26,7 @@ require (
 	github.com/shopspring/decimal v1.4.0 // indirect
 	github.com/zeebo/xxh3 v1.0.2 // indirect
 	go.uber.org/atomic v1.11.0 // indirect
+	go.uber.org/goleak v1.3.0 // indirect
 	go.uber.org/multierr v1.11.0 // indirect
 	go.uber.org/zap v1.28.0 // indirect
 	golang.org/x/time v0.9.0 // indirect

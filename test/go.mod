@@ -23,6 +23,7 @@ require (
 	github.com/wk8/go-ordered-map/v2 v2.1.8
 	github.com/zeebo/xxh3 v1.1.0
 	go.uber.org/goleak v1.3.0
+	golang.org/x/time v0.16.0
 	google.golang.org/protobuf v1.36.12
 	gorm.io/driver/postgres v1.6.3
 	gorm.io/gorm v1.31.2
@@ -70,7 +71,6 @@ require (
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/mod v0.42.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/time v0.16.0 // indirect
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 )
@@ -84,9 +84,9 @@ require (
 	github.com/jinzhu/inflection v1.0.0 // indirect
 	github.com/jinzhu/now v1.1.5 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
-	github.com/leveecache/levee v0.0.0-20270102171638-bdcae36b19a6
-	github.com/leveecache/levee/leveemysql v0.0.0-20270102171638-bdcae36b19a6
-	github.com/leveecache/levee/leveepg v0.0.0-20270102171638-bdcae36b19a6
+	github.com/leveecache/levee v0.0.0-20270104153550-b7120a64e84b
+	github.com/leveecache/levee/leveemysql v0.0.0-20270104153550-b7120a64e84b
+	github.com/leveecache/levee/leveepg v0.0.0-20270104153550-b7120a64e84b
 	github.com/yuin/gopher-lua v1.1.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
