@@ -21,6 +21,8 @@ const Release = "3d214a3"
 const (
 	driverDir  = "internal/driver"
 	driverMain = "./" + driverDir + "/leveedriver"
+	// plainBuild keeps flags such as -race out of programs that are measured.
+	plainBuild = "GOFLAGS="
 )
 
 // A Program is the driver, built against one version of levee.
@@ -57,7 +59,7 @@ func Build() (*Programs, error) {
 		Released: Program{Release, filepath.Join(dir, "released.exe")},
 		dir:      dir,
 	}
-	_, err = run(root, nil, "go", "build", "-buildvcs=false", "-o", p.Current.path, driverMain)
+	_, err = run(root, []string{plainBuild}, "go", "build", "-buildvcs=false", "-o", p.Current.path, driverMain)
 	if err = errors.Join(err, p.buildReleased(root, source)); err != nil {
 		p.Close()
 		return nil, err
@@ -78,7 +80,7 @@ func (p *Programs) buildReleased(root string, source []byte) error {
 		return err
 	}
 	// Without -trimpath, each new directory would miss the build cache.
-	_, err = run(tree, []string{"GOWORK=off"}, "go", "build", "-buildvcs=false", "-trimpath", "-o", p.Released.path, driverMain)
+	_, err = run(tree, []string{plainBuild, "GOWORK=off"}, "go", "build", "-buildvcs=false", "-trimpath", "-o", p.Released.path, driverMain)
 	return err
 }
 
