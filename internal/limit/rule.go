@@ -156,7 +156,7 @@ func (s State) watch(x Sample, grown int) State {
 	backedUp := x.demand() > harmless+clears(rate, baseline)
 	// An origin that has only become slower soon answers as many loads as arrive.
 	behind := grown+x.Failures+x.Lost > x.Calls || x.demand() > rate*patience.Seconds()
-	overloaded := backedUp && behind && s.Seen >= harmless && x.slow(baseline)
+	overloaded := backedUp && behind && s.Seen >= harmless && x.slow(baseline) && slowFactor*x.concurrency() >= float64(x.Running)
 	switch {
 	case s.rushed(x) || overloaded && s.young() && x.Running > tooMany:
 		s = s.beginTrial(x)
