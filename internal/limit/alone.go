@@ -125,7 +125,7 @@ func (m *Member) lastShare(now mono.Time) *alone {
 	case Holding:
 		a.share = min(a.most, s.Limit*part)
 	case Draining, Measuring:
-		a.share = min(a.most, max(s.Limit, targetFactor*s.Baseline*s.Best)*part)
+		a.share = min(a.most, max(s.Limit, targetFactor*s.Baseline*s.capacity())*part)
 	}
 	return a
 }

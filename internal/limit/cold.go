@@ -14,7 +14,9 @@ const (
 )
 
 // young reports whether the Baseline is of the first calls to end, which are the shortest.
-func (s State) young() bool { return s.Age < min(max(patience, seconds(backlogFactor*s.Baseline)), longestTrial) }
+func (s State) young() bool {
+	return s.Age < min(max(patience, seconds(backlogFactor*s.Baseline)), longestTrial)
+}
 
 // rushed reports whether a fleet has begun with many calls, of which few have
 // returned, and more loads waiting.

@@ -86,7 +86,7 @@ func (m *Member) urgent(taken, queued int) bool {
 // could clear the fleet's queues in that time. Asking more often gets it the next one.
 func (m *Member) passedOver() bool {
 	const long = 2 * patience
-	return m.granted == 0 && m.reportedAt.Sub(m.servedAt) >= long && float64(m.others) < m.state.Best*long.Seconds()
+	return m.granted == 0 && m.reportedAt.Sub(m.servedAt) >= long && float64(m.others) < m.state.capacity()*long.Seconds()
 }
 
 // spare returns the instance's part of the slots that nobody needs. If there are

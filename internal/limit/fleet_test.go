@@ -82,6 +82,8 @@ func TestAnOverloadedOriginKeepsItsThroughput(t *testing.T) {
 func TestHardCasesMeetTheirTargets(t *testing.T) {
 	for _, s := range []*scenario{
 		newScenario(named("api-40x-latency"), 1000, 64, thrashes, wide, 0.6, 0.6),
+		newScenario(named("api-20x-demand"), 10, 16, thrashes, mixed, 0.6, 0.6),
+		newScenario(named("slower-alone"), 10, 16, thrashes, even, 0.1, 10),
 		newScenario(named("an-api-joins"), 250, 4, thrashes, even, 0.6, 0.6),
 		newScenario(named("beside-an-api"), 250, 16, shares, even, 0.1, 3),
 		newScenario(named("redis-dies"), 60, 16, refuses, even, 0.1, 3),

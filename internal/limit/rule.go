@@ -17,8 +17,10 @@ const (
 	Period = 100 * time.Millisecond
 	// patience bounds a wait for evidence. A load can sit out three in its QueueTimeout.
 	patience = 500 * time.Millisecond
+	// shortestMeasurement lets every instance's report of its long calls come in.
+	shortestMeasurement = 3 * Period
 	// memory is how long calm figures are averaged, and how long a baseline is relied
-	// on under the limit. Measuring again costs about 3% of that time.
+	// on under the limit. Measuring again costs a few hundredths of that time.
 	memory = 10 * time.Second
 	// trustFor is how long a measurement that found no overload is not repeated on
 	// a mere doubt. It is long enough for even a slow origin to lose little.
@@ -93,6 +95,9 @@ type State struct {
 // Slots returns the Limit as a whole number.
 func (s State) Slots() int { return int(math.Ceil(min(s.Limit, math.MaxInt32))) }
 
+// capacity returns the highest throughput that is known.
+func (s State) capacity() float64 { return max(s.Best, s.Rate) }
+
 // Next returns the State after a Sample, or false if that has to grow first.
 func Next(s State, x Sample) (State, bool) {
 	if !s.enough(x) {
@@ -135,7 +140,7 @@ func (s State) enough(x Sample) bool {
 	case s.Phase <= Draining || x.Length >= patience || s.Trial > 0 && x.Length >= s.Trial || !s.obeyed(x):
 		return true
 	case s.Phase == Measuring:
-		return x.Calls >= evidence && x.Length.Seconds() >= backlogFactor*x.latency()
+		return x.Calls >= evidence && x.Length >= max(shortestMeasurement, seconds(backlogFactor*x.latency()))
 	}
 	return x.Length.Seconds() >= backlogFactor*s.Baseline
 }
@@ -156,12 +161,12 @@ func (s State) watch(x Sample, grown int) State {
 	backedUp := x.demand() > harmless+clears(rate, baseline)
 	// An origin that has only become slower soon answers as many loads as arrive.
 	behind := grown+x.Failures+x.Lost > x.Calls || x.demand() > rate*patience.Seconds()
-	overloaded := backedUp && behind && s.Seen >= harmless && x.slow(baseline) && slowFactor*x.concurrency() >= float64(x.Running)
+	overloaded := backedUp && behind && s.Seen >= harmless && x.representative() && x.slow(baseline)
 	switch {
 	case s.rushed(x) || overloaded && s.young() && x.Running > tooMany:
 		s = s.beginTrial(x)
 	case (overloaded || s.doubts(x, rate)) && x.Running+x.Failures > tooMany:
-		s.Phase, s.Baseline, s.Troubled, s.Before, s.Best = Draining, baseline, cmp.Or(x.troubled(), baseline), x.cost(), s.Rate
+		s.Phase, s.Baseline, s.Troubled, s.Before, s.Best = Draining, baseline, cmp.Or(x.troubled(), baseline), x.cost(), 0
 		// Half of what the origin runs without queueing, if the baseline is right.
 		s.Limit = max(1, min(rate*baseline/2, float64(x.Running)/slowFactor))
 	case !backedUp || s.Seen < harmless || 2*x.Prompt > x.Calls:
@@ -207,7 +212,7 @@ func (s State) learn(x Sample) State {
 // the origin has room for a quicker one.
 func (s State) drained() State {
 	if s.Phase = Measuring; s.Age > 0 {
-		s.Limit = max(s.Limit, min(s.Best*s.Baseline/2, fewCalls))
+		s.Limit = max(s.Limit, min(s.capacity()*s.Baseline/2, fewCalls))
 	}
 	return s
 }
@@ -217,8 +222,8 @@ func (s State) measure(x Sample) State {
 		return s
 	}
 	saturated := s.Latency < halfway*s.Baseline && s.Limit > 1
-	// If the calls have become longer, Best is of shorter ones, and the calm traffic needs more slots.
-	unqueued := max(s.Best*min(s.Baseline, s.Latency), s.Rate*s.Latency*halfway)
+	// The origin has run both without queueing. The calm Rate may be of shorter calls.
+	unqueued := max(s.Best*s.Latency, s.Rate*min(s.Baseline, s.Latency))
 	s.Baseline, s.Seen, s.Age = max(s.Latency, shortest), max(s.Seen, evidence), 0
 	switch {
 	case saturated: // it may be quicker still

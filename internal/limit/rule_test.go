@@ -57,6 +57,7 @@ func TestNext(t *testing.T) {
 		"a harmless number of calls":     {calm, sample(48, 5000, 100), Open, 0, 0},
 		"a few calls that hang":          {calm, with(sample(300, 1000, 100), func(x *Sample) { x.Prompt = x.Calls / 2 }), Open, 0, 0},
 		"a rush that has not returned":   {calm, with(sample(300, 1000, 100), func(x *Sample) { x.Late = 0 }), Open, 0, 0},
+		"one instance has reported":      {calm, with(sample(5, 0, 1000), func(x *Sample) { x.Levels = Levels{Running: 300, Late: 300, Queued: 1000} }), Open, 0, 0},
 		"loads are lost":                 {calm, losing, Draining, 2, 16},
 		"loads are lost, as before":      {trusted, losing, Open, 0, 0},
 		"slower, but keeping up":         {steady, sample(300, 30, 200), Open, 0, 0},
@@ -65,6 +66,7 @@ func TestNext(t *testing.T) {
 		"they do return":                 {State{}, sample(160, 500, 20), Open, 0, 0},
 		"they do not, but nobody waits":  {State{}, sample(160, 0, 1000), Open, 0, 0},
 		"the first ones were quicker":    {State{Baseline: 0.005, Seen: 100, Age: Period}, sample(320, 1000, 100), Draining, 40, 40},
+		"also those of a slow origin":    {State{Baseline: 0.2, Seen: 100, Age: time.Second}, sample(320, 1000, 4000), Draining, 40, 40},
 		"a trial helps":                  {trial(Measuring, time.Second), long(sample(16, 500, 20)), Draining, 2, 16},
 		"it does not":                    {trial(Measuring, time.Second), long(sample(16, 500, 300)), Open, 0, 0},
 		"its time is up":                 {trial(Draining, Period), sample(100, 500, 300), Open, 0, 0},
@@ -72,8 +74,8 @@ func TestNext(t *testing.T) {
 		"earlier calls still run":        {in(Draining, 8), sample(200, 1000, 100), Draining, 8, 8},
 		"they have ended":                {in(Draining, 8), sample(8, 1000, 20), Measuring, 8, 8},
 		"nothing runs, and loads wait":   {in(Holding, 8), sample(0, 1000, 5), Holding, 16, 16},
-		"latency has come down":          {in(Measuring, 8), sample(8, 1000, 5), Holding, 32, 32},
-		"it is below the baseline":       {in(Measuring, 8), sample(8, 1000, 2), Draining, 2, 4},
+		"latency has come down":          {in(Measuring, 8), long(sample(8, 1000, 5)), Holding, 32, 32},
+		"it is below the baseline":       {in(Measuring, 8), long(sample(8, 1000, 2)), Draining, 2, 4},
 		"it has not come down":           {in(Measuring, 8), long(sample(8, 1000, 100)), Open, 0, 0},
 		"above the target":               {in(Holding, 32), sample(32, 1000, 16), Holding, 22, 30},
 		"below the target":               {in(Holding, 32), sample(32, 1000, 5), Holding, 40, 46},
@@ -84,6 +86,12 @@ func TestNext(t *testing.T) {
 		if got, ok := Next(c.from, c.x); !ok || got.Phase != c.phase || got.Limit < c.least || got.Limit > c.most {
 			t.Errorf("%s: got %+v, %v; want phase %d and a limit from %v to %v", name, got, ok, c.phase, c.least, c.most)
 		}
+	}
+}
+
+func TestAMeasurementWaitsForTheLongCalls(t *testing.T) {
+	if got, ok := Next(State{Phase: Measuring, Limit: 8, Baseline: 0.005}, sample(8, 1000, 5)); ok {
+		t.Errorf("one Period gave %+v", got)
 	}
 }
 

@@ -50,6 +50,10 @@ func (x Sample) demand() float64 {
 	return float64(x.Running+x.Queued) + float64(x.Failures)*Period.Seconds()/x.Length.Seconds()
 }
 
+// representative reports whether the Counts are of most of the running calls. Those of
+// a short Sample can be one instance's, whose latency says little.
+func (x Sample) representative() bool { return slowFactor*x.concurrency() >= float64(x.Running) }
+
 // slow reports whether calls in general are slow. The mean alone would also rise
 // for a few that hang, and for a rush of calls that have had no time to finish.
 func (x Sample) slow(baseline float64) bool {
