@@ -74,8 +74,9 @@ type column struct {
 	// A domain has the Output function and the Category of its base type.
 	Output, Category string
 	Generated        string // s for stored, v for virtual
-	// Version changes with the column's definition.
-	Version string
+	// Shape changes with what can change the column's values while the table's files stay: its name,
+	// type or collation, an enum's labels, a virtual column's expression. Version changes with any ALTER of it.
+	Shape, Version string
 }
 
 type member struct {
@@ -83,6 +84,8 @@ type member struct {
 	Schema, Name string
 	Kind         string // as in pg_class
 	Logged       bool
+	// File changes when the table is rewritten.
+	File uint32
 	// Routed says that it is a partition of another member, whose publication covers it.
 	Routed bool
 	// Identity is as in pg_class. Key is the columns of its Index, if it has a usable one.
@@ -152,17 +155,26 @@ func (d *database) inspect(ctx context.Context, conn *pgx.Conn) (*catalog, error
 	return c, nil
 }
 
-// fingerprint changes with whatever can change the table's rows and leave nothing in the
+// fingerprints both change with whatever can change the table's rows and leave nothing in the
 // stream: ALTER TABLE, DROP TABLE, a partition that comes or goes.
-func (t *table) fingerprint() string {
-	text := fmt.Appendf(nil, "%q", t.rules.Name)
+//
+// ALTER ... TYPE ... USING can keep the shape, and then changes both a column's version and the
+// files. Either alone is harmless: an ORM sets a default again at every start, and VACUUM FULL
+// makes new files.
+func (t *table) fingerprints() (withVersions, withFiles string) {
+	shape := fmt.Appendf(nil, "%q", t.rules.Name)
+	var versions, files []any
 	for _, c := range t.Columns {
-		text = fmt.Appendf(text, " %s", c.Version)
+		shape, versions = fmt.Appendf(shape, " %q", c.Shape), append(versions, c.Version)
 	}
 	for _, m := range t.Members {
-		text = fmt.Appendf(text, " %d:%t", m.OID, m.Logged)
+		shape, files = fmt.Appendf(shape, " %d:%t", m.OID, m.Logged), append(files, m.File)
 	}
-	return fmt.Sprintf("%016x", xxh3.Hash(text))
+	return fingerprint("%s versions %v", shape, versions), fingerprint("%s files %v", shape, files)
+}
+
+func fingerprint(format string, args ...any) string {
+	return fmt.Sprintf("%016x", xxh3.Hash(fmt.Appendf(nil, format, args...)))
 }
 
 // publishing changes with the publication, and when a table of the rules enters or leaves it.
@@ -179,5 +191,5 @@ func (c *catalog) publishing() string {
 		}
 	}
 	delete(entries, "")
-	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(entries))) // which prints them in order
+	return fingerprint("%v", entries) // which prints them in order
 }

@@ -45,7 +45,7 @@ published AS (
 described AS (
   SELECT m.place, json_agg(json_build_object(
     'OID', c.oid::bigint, 'Schema', n.nspname, 'Name', c.relname, 'Kind', c.relkind, 'Logged', c.relpersistence = 'p',
-    'Routed', c.relispartition AND c.oid <> named.oid, 'Identity', c.relreplident,
+    'File', c.relfilenode::bigint, 'Routed', c.relispartition AND c.oid <> named.oid, 'Identity', c.relreplident,
     'Index', (SELECT relname FROM pg_class WHERE oid = i.indexrelid),
     'Key', (SELECT json_agg(a.attname) FROM pg_attribute a
       WHERE a.attrelid = c.oid AND a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])),
@@ -83,7 +83,9 @@ SELECT json_build_array(
     'Members', d.members,
     'Columns', (SELECT json_agg(json_build_object(
         'Name', a.attname, 'Type', format_type(a.atttypid, a.atttypmod), 'TypeOID', a.atttypid::bigint, 'Output', y.typoutput::text,
-        'Category', y.typcategory, 'Generated', a.attgenerated, 'Version', a.attnum || '.' || a.xmin::text) ORDER BY a.attnum)
+        'Category', y.typcategory, 'Generated', a.attgenerated, 'Version', a.xmin::text,
+        'Shape', concat_ws(' ', a.attnum, a.attname, a.atttypid, a.attcollation, CASE a.attgenerated WHEN 'v' THEN a.xmin END,
+          ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid IN (y.oid, y.typbasetype, y.typelem) ORDER BY oid))) ORDER BY a.attnum)
       FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid WHERE a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped),
     'Others', CASE WHEN t.oid IS NULL THEN (
       SELECT json_agg(CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE n.nspname || '.' END || c.relname ORDER BY n.nspname, c.relname)

@@ -124,15 +124,14 @@ func (s *stream) advance(to lsn) {
 // since the position was taken, which may be while nobody followed.
 func (s *stream) applyCatalog(c *catalog, compare bool) {
 	s.sink.Fault(c.faults())
-	fingerprints := make([]string, len(c.tables))
-	for i := range c.tables {
-		fingerprints[i] = c.tables[i].fingerprint()
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.catalog.Store(c) // first, so that the reset covers every row that was read without it
-	for i, t := range c.tables {
-		if compare && !strings.Contains(s.at.tables, fingerprints[i]) {
+	var fingerprints []string
+	for _, t := range c.tables {
+		withVersions, withFiles := t.fingerprints()
+		fingerprints = append(fingerprints, withVersions, withFiles)
+		if compare && !strings.Contains(s.at.tables, withVersions) && !strings.Contains(s.at.tables, withFiles) {
 			s.sink.Reset(t.rules, fmt.Sprintf("the definition of table %q has changed", t.rules.Name))
 		}
 	}

@@ -220,6 +220,39 @@ func TestPostgresNoticesASchemaChangeThatTheLogHides(t *testing.T) {
 	b.wantGone()
 }
 
+func TestPostgresClearsOnlyForAMigrationThatCanChangeRows(t *testing.T) {
+	r := newRig(t, `CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods (id int PRIMARY KEY, mood mood);
+		CREATE TABLE same (id int PRIMARY KEY, price numeric(10, 2) DEFAULT 0.00, code char(3));
+		CREATE TABLE renamed (id int PRIMARY KEY, n int); CREATE TABLE computed (id int PRIMARY KEY);
+		CREATE TABLE parted (id int PRIMARY KEY, n int) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF parted DEFAULT`)
+	changes := map[string]string{
+		"moods":   "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
+		"renamed": "ALTER TABLE renamed RENAME n TO m",
+		"parted":  "ALTER TABLE parted ALTER n TYPE int USING n + 1",
+	}
+	if r.version() >= 18 {
+		r.exec("ALTER TABLE computed ADD twice int GENERATED ALWAYS AS (id * 2) STORED")
+		changes["computed"] = "ALTER TABLE computed ALTER twice SET EXPRESSION AS (id * 3)"
+	}
+	r.rules = []leveepg.Rule{byKey("same", "id")}
+	for table := range changes {
+		r.rules = append(r.rules, byKey(table, "id"))
+	}
+	f, same := r.start(), newWitness(r, "same", 1)
+	// GORM's AutoMigrate runs the first two at every start.
+	r.exec("ALTER TABLE same ALTER price SET DEFAULT 0", "ALTER TABLE same ALTER code TYPE char(3) USING code::char(3)", "GRANT SELECT (code) ON same TO PUBLIC")
+	var changed []*witness[int]
+	for table, change := range changes {
+		changed = append(changed, newWitness(r, table, 1))
+		r.exec(change)
+	}
+	f.catchUp()
+	same.wantGone()
+	for _, w := range changed {
+		w.wantCleared()
+	}
+}
+
 func TestPostgresGoesOnWithoutATableThatIsReplaced(t *testing.T) {
 	r := newRig(t, "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)", byKey("a", "id"), byKey("b", "id"))
 	f, a, b := r.start(), newWitness(r, "a", 1, 2), newWitness(r, "b", 1, 2)
