@@ -39,6 +39,9 @@ const (
 var errBadDSN = errors.New("the DSN is not valid, or names a file that cannot be read; it should be like " +
 	"postgres://user:password@host:5432/database, with any of @ / ? # % in the password percent-encoded")
 
+// errEmptySetting is for "dbname= password=x", where the password becomes the database's name.
+var errEmptySetting = errors.New("the DSN's setting before the password has no value; give it one, or leave it out")
+
 // A database is the [follow.Source].
 type database struct {
 	config *pgx.ConnConfig
@@ -64,6 +67,9 @@ func newDatabase(dsn string, opts Options) (*database, error) {
 	config := pool.ConnConfig
 	if strings.Contains(config.Host+config.Database, "@") { // the rest of a password
 		return nil, errBadDSN
+	}
+	if strings.Contains(config.Host+config.User+config.Database, "password=") {
+		return nil, errEmptySetting
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
 	config.RuntimeParams["application_name"] = applicationName

@@ -165,6 +165,7 @@ func TestPostgresShowsNoPassword(t *testing.T) {
 		"postgres://postgres:a/hunter2@" + addr + "/postgres", "postgres://" + addr + "/hunter2@" + addr + "/postgres",
 		"postgres://postgres:%hunter2@" + addr, "postgres://postgres@" + addr + "?password=hunter2&sslmode=wrong",
 		"host=" + host + " port=" + port + " password=a hunter2", "postgres:hunter2@tcp(" + addr + ")/postgres",
+		"host=" + host + " port=" + port + " user= password=hunter2", "host=" + host + " port=" + port + " user=postgres dbname= password=hunter2",
 	} {
 		r.dsn = dsn
 		if err := r.refusal("leveepg: "); strings.Contains(err.Error(), "hunter2") {
