@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,6 +21,12 @@ const sessionSQL = `SELECT pg_backend_pid(), set_config('wal_sender_timeout', '3
 	set_config('TimeZone', 'UTC', false), set_config('DateStyle', 'ISO', false), set_config('bytea_output', 'hex', false),
 	set_config('statement_timeout', '0', false), set_config('lock_timeout', '0', false),
 	set_config('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)`
+
+// slotNotice is how long making a slot may take before the log and the status say why.
+const slotNotice = 2 * time.Second
+
+var errSlotWaits = errors.New("making the slot waits for open transactions, in any database of the server; " +
+	"see the rows of pg_stat_activity that have a backend_xid, and pg_prepared_xacts")
 
 // Open implements [follow.Source].
 func (d *database) Open(ctx context.Context, saved follow.Position, sink *follow.Sink[xid]) (follow.Stream[xid], error) {
@@ -120,6 +127,7 @@ func (s *stream) makeSlot(ctx context.Context, conn *pgconn.PgConn, name string,
 			return 0, fmt.Errorf("dropping the slot: %w", err)
 		}
 	}
+	defer time.AfterFunc(slotNotice, func() { s.sink.Fault(errSlotWaits) }).Stop()
 	made, err := pglogrepl.CreateReplicationSlot(ctx, conn, identifier(name), "pgoutput",
 		pglogrepl.CreateReplicationSlotOptions{Temporary: s.temporary, SnapshotAction: "NOEXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication})
 	if err != nil {

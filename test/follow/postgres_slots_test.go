@@ -204,9 +204,10 @@ func TestPostgresWaitsForOpenAndUnseenTransactionsInALaterEpoch(t *testing.T) {
 	a := newFiltered(r)
 	open := r.begin("INSERT INTO a VALUES (7)")
 	f := r.launch(r.client, r.dsn)
-	await(t, "the slot is being made", func() bool { return r.slot("active") })
+	f.awaitError("waits for open transactions")
 	check(t, open.Commit())
 	f.catchUp()
+	await(t, "the status has no error", func() bool { return f.status().Err == nil })
 	wantRow(r, a, 7)
 
 	release, committed := postgres.stall(t, r.db), make(chan error, 1)
