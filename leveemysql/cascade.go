@@ -25,6 +25,8 @@ type foreignKey struct {
 	// from are the child's columns, and to the parent's.
 	from, to           []string
 	onDelete, onUpdate action
+	// sole says that the child has no other key to that parent, whatever its actions.
+	sole bool
 }
 
 // A tableRule is one rule, compiled on its own, and its table.
@@ -50,7 +52,7 @@ type cascade struct {
 
 func (c *cascade) follows(before, after image) bool {
 	if !c.onUpdate {
-		return !after.exists()
+		return c.key.parent.deletes(before, after)
 	}
 	return before.exists() && after.exists() && slices.ContainsFunc(c.key.to, func(name string) bool {
 		column := c.key.parent.column(name)
@@ -93,10 +95,12 @@ func addCascades(r tableRule, all []tableRule) {
 }
 
 // isTagged reports whether the rules themselves cover a parent's deletion: with tags made of
-// the parent's key, for the cache that has the children by their own keys.
+// the parent's key, for the cache that has the children by their own keys. A tag does not say
+// which relation it stands for, so there must be only one: a post that is tagged with its
+// author is not reached by deleting its editor, or a user who likes it.
 func isTagged(r tableRule, key *foreignKey, all []tableRule) bool {
-	ambiguous := slices.ContainsFunc(r.table.parents, func(other *foreignKey) bool {
-		return other != key && other.parent == key.parent && other.onDelete != restrict
+	ambiguous := !key.sole || slices.ContainsFunc(all, func(other tableRule) bool {
+		return other.table != r.table && other.Cache == r.Cache && len(other.Key) > 0
 	})
 	return len(r.Tags) == 0 && len(r.Key) > 0 && key.parent != r.table && !ambiguous && slices.ContainsFunc(all, func(other tableRule) bool {
 		return other.table == key.parent && other.Cache == r.Cache && len(other.Key) == 0 &&

@@ -44,3 +44,33 @@ func TestCascadesThroughCompositeAndCircularKeys(t *testing.T) {
 		f.expect("cart 3:6, report t3, late 3", "report t1, late 1", "DELETE FROM tenants WHERE id = 3")
 	})
 }
+
+func TestAParentsTagStandsForOneForeignKeyOnly(t *testing.T) {
+	onEach(t, func(f *fixture) {
+		f.exec("CREATE TABLE users (id INT PRIMARY KEY)",
+			"CREATE TABLE posts (id INT PRIMARY KEY, author INT, FOREIGN KEY (author) REFERENCES users (id))",
+			"CREATE TABLE likes (post INT, user INT, FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE)",
+			`CREATE TABLE tasks (id INT PRIMARY KEY, author INT, assignee INT,
+				FOREIGN KEY (author) REFERENCES users (id), FOREIGN KEY (assignee) REFERENCES users (id) ON DELETE SET NULL)`,
+			"INSERT INTO users VALUES (1), (2)", "INSERT INTO posts VALUES (10, 1)", "INSERT INTO likes VALUES (10, 2)", "INSERT INTO tasks VALUES (20, 1, 2)")
+		// Both caches tag a value with its author.
+		f.follow(key("posts", "post", "id"), key("likes", "post", "post"), tag("users", "post", "u{id}"), key("tasks", "task", "id"), tag("users", "task", "u{id}"))
+		f.expect("post 10 u1, task 20 u1", "", "DELETE FROM users WHERE id = 2")
+	})
+}
+
+func TestADeleteCascadesFromAParentThatKeepsItsHistory(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, onMariaDB, onMariaDB.shared.Get(t))
+	f.exec("CREATE TABLE users (id INT PRIMARY KEY) WITH SYSTEM VERSIONING",
+		`CREATE TABLE teams (since TIMESTAMP(6) AS ROW START, till TIMESTAMP(6) AS ROW END, id INT PRIMARY KEY, name TEXT,
+			PERIOD FOR SYSTEM_TIME (since, till)) WITH SYSTEM VERSIONING`,
+		"SET system_versioning_alter_history = KEEP", "ALTER TABLE users ADD name TEXT UNIQUE",
+		`CREATE TABLE posts (id INT PRIMARY KEY, user INT, team INT,
+			FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE, FOREIGN KEY (team) REFERENCES teams (id) ON DELETE CASCADE)`,
+		"INSERT INTO users VALUES (1, '')", "INSERT INTO teams (id) VALUES (2)", "INSERT INTO posts VALUES (10, 1, NULL), (20, NULL, 2)")
+	f.follow(key("posts", "post", "id"))
+	f.expect("", "post 10, post 20", "UPDATE users SET name = 'x'", "UPDATE teams SET name = 'x'")
+	f.expect("post 10", "", "DELETE FROM users")
+	f.expect("post 20", "", "DELETE FROM teams")
+}

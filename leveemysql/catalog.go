@@ -37,6 +37,19 @@ func (t *table) column(name string) *column {
 	return nil
 }
 
+// deletes reports whether a change deletes its row. In a table that keeps its history, MariaDB
+// logs that as an update of the time at which the row ends.
+func (t *table) deletes(before, after image) bool {
+	if t.kind != "SYSTEM VERSIONED" || !before.exists() || !after.exists() {
+		return !after.exists()
+	}
+	rowEnd := slices.IndexFunc(t.columns, func(c *column) bool { return c.rowEnd })
+	if rowEnd < 0 { // the hidden row_start and row_end follow the other columns
+		rowEnd = len(t.columns) + 1
+	}
+	return differs(before, after, rowEnd)
+}
+
 func (t *table) columnsNamed(names []string) []*column {
 	columns := make([]*column, len(names))
 	for i, name := range names {
@@ -117,12 +130,13 @@ func (c *catalog) read(ctx context.Context, q querier, name tableName) (*table, 
 
 func (c *catalog) readColumns(ctx context.Context, q querier, name tableName) (columns []*column, _ error) {
 	rows, err := queryAll(ctx, q, `SELECT column_name, ordinal_position, data_type, column_type, character_set_name, collation_name,
-		COALESCE(character_octet_length, 0), column_key
+		COALESCE(character_octet_length, 0), column_key, generation_expression
 		FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position`, name.schema, name.table)
 	for _, row := range rows {
 		position, _ := strconv.Atoi(row[1]) // both are numbers in the catalog
 		octets, _ := strconv.Atoi(row[6])
 		col := &column{name: row[0], index: position - 1, dataType: row[2], fullType: row[3], charset: row[4], collation: row[5], octets: octets, primary: row[7] == "PRI"}
+		col.rowEnd = row[8] == "ROW END"
 		col.derive(c.zone)
 		columns = append(columns, col)
 	}
@@ -155,6 +169,7 @@ func (c *catalog) readForeignKeys(ctx context.Context, q querier, t *table) erro
 		if key.from == nil || key.onDelete == restrict && key.onUpdate == restrict {
 			continue
 		}
+		key.sole = !slices.ContainsFunc(parts, func(part []string) bool { return part[0] != key.name && parent == tableName{part[1], part[2]} })
 		if key.parent, err = c.read(ctx, q, parent); err != nil {
 			return err
 		}

@@ -29,6 +29,8 @@ type column struct {
 	// octets is the length of a BINARY.
 	octets  int
 	primary bool
+	// rowEnd says that it is the end of a row's life, in a table that keeps its history.
+	rowEnd bool
 
 	// These follow from the above.
 	kind     follow.Kind
