@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/leveecache/levee/internal/follow"
 )
 
@@ -122,6 +124,9 @@ func (c *catalog) read(ctx context.Context, q querier, name tableName) (*table, 
 		return t, err
 	}
 	t.kind, t.engine = rows[0][0], rows[0][1]
+	// With rights on only some columns, information_schema would leave out the others and their keys.
+	_, err = queryAll(ctx, q, "SHOW CREATE TABLE "+quote(name.schema)+"."+quote(name.table))
+	t.hiddenKeys = errorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR
 	if t.columns, err = c.readColumns(ctx, q, name); err != nil {
 		return nil, err
 	}
@@ -156,7 +161,7 @@ func (c *catalog) readForeignKeys(ctx context.Context, q querier, t *table) erro
 	if err != nil {
 		return err
 	}
-	t.hiddenKeys = len(actions) == 0
+	t.hiddenKeys = t.hiddenKeys || len(actions) == 0
 	for _, row := range actions {
 		key := &foreignKey{name: row[0], onDelete: actionNamed[row[1]], onUpdate: actionNamed[row[2]]}
 		var parent tableName

@@ -51,6 +51,15 @@ func TestEachMissingRightIsRefusedWithItsGrant(t *testing.T) {
 	})
 }
 
+func TestARightOnSomeColumnsWouldHideCascades(t *testing.T) {
+	onEach(t, func(f *fixture) {
+		f.exec("CREATE TABLE users (id INT PRIMARY KEY)", "CREATE TABLE posts (id INT, user INT, FOREIGN KEY (user) REFERENCES users (id) ON DELETE CASCADE)",
+			"CREATE USER "+f.schema, "GRANT SELECT (id) ON posts TO "+f.schema, "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO "+f.schema)
+		_, err := SetupSQL(f.Context(), f.schema+strings.TrimPrefix(f.dsn, "root"), []Rule{key("posts", "post", "id")}, Options{})
+		f.wantError(err, "GRANT REFERENCES")
+	})
+}
+
 func TestSettingsThatHideChangesAreRefused(t *testing.T) {
 	for _, c := range []struct {
 		changed settings
