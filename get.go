@@ -46,7 +46,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	e, hit := c.localHit(ctx, key)
 	switch {
 	case !hit || e.Absent:
-		return c.valueOf(c.read(ctx, key, e, hit, 0))
+		return c.valueOf(c.read(ctx, key, e, hit, 0, new(flight.Answer)))
 	case c.shared:
 		return *cached.ValueOf[V](e), nil
 	}
@@ -58,13 +58,13 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 // is refreshed in the background.
 func (c *Cache[K, V]) GetCached(ctx context.Context, key K) (V, error) {
 	e, hit := c.localHit(ctx, key)
-	return c.valueOf(c.read(ctx, key, e, hit, flight.CachedOnly))
+	return c.valueOf(c.read(ctx, key, e, hit, flight.CachedOnly, new(flight.Answer)))
 }
 
 // Lookup is Get, and also says where the value came from and how old it is.
 func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 	e, hit := c.localHit(ctx, key)
-	a := c.read(ctx, key, e, hit, 0)
+	a := c.read(ctx, key, e, hit, 0, new(flight.Answer))
 	if a.Entry == nil {
 		_, err := c.valueOf(a)
 		return Entry[V]{}, err
@@ -79,7 +79,7 @@ func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	values := make(map[K]V, len(keys))
 	var failed map[K]error
-	collect := func(key K, a flight.Answer) {
+	collect := func(key K, a *flight.Answer) {
 		if a.Absent() {
 			return
 		}
@@ -96,10 +96,10 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		var caller *flight.Caller
 		for i, key := range keys {
 			e, hit := c.localHit(ctx, key)
-			if a, request := c.answerAtOnce(ctx, key, e, hit, 0); request.Key == nil {
-				collect(key, a)
+			a, request := flight.Answer{}, flight.Request{Index: int32(i)}
+			if c.answerAtOnce(ctx, key, e, hit, &request, &a) {
+				collect(key, &a)
 			} else {
-				request.Index = int32(i)
 				caller = c.table.Add(caller, request)
 			}
 		}
@@ -109,7 +109,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		c.client.fetch(ctx, c.table, caller)
 		for i := range caller.Len() {
 			request, a := caller.At(i)
-			collect(keys[request.Index], *a)
+			collect(keys[request.Index], a)
 		}
 		c.table.Release(caller)
 	}
@@ -139,32 +139,33 @@ func (c *Cache[K, V]) localHit(ctx context.Context, key K) (e *cached.Entry, hit
 	return e, hit
 }
 
-// read answers one key.
-func (c *Cache[K, V]) read(ctx context.Context, key K, e *cached.Entry, hit bool, want flight.Want) flight.Answer {
-	a, request := c.answerAtOnce(ctx, key, e, hit, want)
-	if request.Key == nil {
-		return a
+// read answers one key in a, which is zero, and returns a. Copying an Answer from call
+// to call would take a third of the time of a Bloom filter's rejection.
+func (c *Cache[K, V]) read(ctx context.Context, key K, e *cached.Entry, hit bool, want flight.Want, a *flight.Answer) *flight.Answer {
+	if request := (flight.Request{Want: want}); !c.answerAtOnce(ctx, key, e, hit, &request, a) {
+		caller := c.table.Add(nil, request)
+		c.client.fetch(ctx, c.table, caller)
+		_, answer := caller.At(0)
+		*a = *answer
+		c.table.Release(caller)
 	}
-	caller := c.table.Add(nil, request)
-	defer c.table.Release(caller)
-	c.client.fetch(ctx, c.table, caller)
-	_, answer := caller.At(0)
-	return *answer
+	return a
 }
 
 // answerAtOnce takes the steps that need no I/O: the local tier, validation and
-// the Bloom filter. If they give no answer, it returns a request.
-func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, hit bool, want flight.Want) (a flight.Answer, r flight.Request) {
+// the Bloom filter. If they give no answer, it completes the request and reports false.
+func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, hit bool, r *flight.Request, a *flight.Answer) bool {
 	if hit {
-		return flight.Answer{Entry: e, Source: flight.FromLocal}, r
+		a.Entry, a.Source = e, flight.FromLocal
+		return true
 	}
-	r = flight.Request{Want: want, Loader: c.client.runner.RunOf(ctx), ArrivedAt: c.check.Clock.Now()}
+	r.Loader, r.ArrivedAt = c.client.runner.RunOf(ctx), c.check.Clock.Now()
 	var scratch typed.Scratch
 	id, err := c.writer.keys.Identify(scratch[:0], key)
 	if e == nil && err == nil && c.byID != nil {
 		e = c.byID.Use(string(id))
 	}
-	switch a = c.table.Screen(ctx, &r, e, id); {
+	switch c.table.Screen(ctx, r, e, id, a); {
 	case a.Entry != nil:
 		c.count(&c.meters.LocalHits, key, r.ArrivedAt)
 	case a.Err != nil:
@@ -172,12 +173,12 @@ func (c *Cache[K, V]) answerAtOnce(ctx context.Context, key K, e *cached.Entry, 
 	case err != nil:
 		a.Err = err
 		c.count(&c.meters.LocalMisses, key, r.ArrivedAt)
-		c.table.Count(&a)
+		c.table.Count(a)
 	default:
 		c.count(&c.meters.LocalMisses, key, r.ArrivedAt)
 		r.Key = c.writer.keys.Copy(key, id)
 	}
-	return a, r
+	return r.Key == nil
 }
 
 // count counts a read, and now and then samples its key.
@@ -195,7 +196,7 @@ func (c *Cache[K, V]) sampleKey(key K, now mono.Time) {
 }
 
 // valueOf gives a caller its own copy of an answer's value.
-func (c *Cache[K, V]) valueOf(a flight.Answer) (value V, err error) {
+func (c *Cache[K, V]) valueOf(a *flight.Answer) (value V, err error) {
 	switch {
 	case a.Absent():
 		return value, c.opts.NotFoundError

@@ -59,27 +59,27 @@ func NewIndex[I, K comparable, V any](rows *Cache[K, V], name string, opts Index
 // shows to have lost that key. A key that is not cached costs one call of Load.
 func (x *Index[I, K, V]) Get(ctx context.Context, key I) (V, error) {
 	e, hit := x.refs.localHit(ctx, key)
-	row, outdated, err := x.follow(ctx, x.refs.read(ctx, key, e, hit, 0))
+	row, outdated, err := x.follow(ctx, x.refs.read(ctx, key, e, hit, 0, new(flight.Answer)))
 	if outdated == nil {
 		return row, err
 	}
 	// These writes are never held, and one that is unconfirmed has its effect here.
 	_ = x.refs.writer.Invalidate(context.Background(), key)
-	a := x.refs.read(ctx, key, nil, false, 0)
+	a := x.refs.read(ctx, key, nil, false, 0, new(flight.Answer))
 	if a.Entry != nil && !a.Entry.Absent && *cached.ValueOf[typed.Ref[K]](a.Entry) == *outdated {
 		_ = x.rows.Invalidate(context.Background(), outdated.Primary) // it is the row that is old
 	}
 	if row, outdated, err = x.follow(ctx, a); outdated != nil { // it keeps changing
-		row, _, err = x.follow(ctx, x.refs.read(ctx, key, nil, false, flight.Direct))
+		row, _, err = x.follow(ctx, x.refs.read(ctx, key, nil, false, flight.Direct, new(flight.Answer)))
 	}
 	return row, err
 }
 
 // follow returns the row that an answer refers to, or else the reference if that
 // row is gone or has another key.
-func (x *Index[I, K, V]) follow(ctx context.Context, a flight.Answer) (row V, outdated *typed.Ref[K], err error) {
+func (x *Index[I, K, V]) follow(ctx context.Context, a *flight.Answer) (row V, outdated *typed.Ref[K], err error) {
 	if a.Row != nil {
-		row, err = x.rows.valueOf(flight.Answer{Entry: a.Row})
+		row, err = x.rows.valueOf(&flight.Answer{Entry: a.Row})
 		return row, nil, err
 	}
 	ref, err := x.refs.valueOf(a)
@@ -87,7 +87,7 @@ func (x *Index[I, K, V]) follow(ctx context.Context, a flight.Answer) (row V, ou
 		return row, nil, err
 	}
 	e, hit := x.rows.localHit(ctx, ref.Primary)
-	a = x.rows.read(ctx, ref.Primary, e, hit, 0)
+	a = x.rows.read(ctx, ref.Primary, e, hit, 0, new(flight.Answer))
 	if a.Absent() || a.Entry != nil && !x.origin.Matches(ref, *cached.ValueOf[V](a.Entry)) {
 		return row, new(ref), nil
 	}

@@ -17,38 +17,37 @@ const refreshRetry = 20 * time.Millisecond
 
 // Screen answers a request from a local entry that has left the fast path, or from
 // the Bloom filter. Either of e and id may be nil. If neither has an answer, it
-// returns the zero Answer, and completes the request.
+// leaves the Answer zero, and completes the request.
 //
 // A nested read trusts nothing that could be a little old, because its loader's
 // result is kept for a whole TTL.
-func (t *Table) Screen(ctx context.Context, r *Request, e *cached.Entry, id []byte) (a Answer) {
+func (t *Table) Screen(ctx context.Context, r *Request, e *cached.Entry, id []byte, a *Answer) {
 	if t.Diversions.Any() {
 		r.Want |= t.cover(ctx, id, e)
 	}
 	switch {
 	case r.Want&Direct != 0:
-		return a
+		return
 	case r.Loader != nil:
 		r.Want |= FreshOnly
 	case e != nil:
-		a = t.serveLocal(ctx, e, r.ArrivedAt, r.Want)
+		*a = t.serveLocal(ctx, e, r.ArrivedAt, r.Want)
 	}
-	if a.Entry != nil || id == nil || r.Loader != nil && t.Fleet.Shared() || !t.BloomRejects(ctx, id, r.ArrivedAt) {
-		return a
+	if a.Entry == nil && id != nil && (r.Loader == nil || !t.Fleet.Shared()) && t.BloomRejects(ctx, id, r.ArrivedAt) {
+		a.Err = t.reject(r)
 	}
-	return t.reject(r)
 }
 
-// reject answers a request that the Bloom filter rejects, unless it is to be checked.
-func (t *Table) reject(r *Request) Answer {
+// reject returns the error of a request that the Bloom filter rejects, or nil if it is to be checked.
+func (t *Table) reject(r *Request) error {
 	if r.Want&CachedOnly == 0 && t.Bloom.AllowsCheck(r.ArrivedAt) {
 		r.Want |= SpotCheck
-		return Answer{}
+		return nil
 	}
 	if r.Loader != nil {
 		r.Loader.NoteAbsence(t.Name, t.NotFound)
 	}
-	return Answer{Err: errs.ErrNotFound}
+	return errs.ErrNotFound
 }
 
 // serveLocal also sees to the entry's refresh.
