@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,8 +36,9 @@ type subscription struct {
 	pubsub *redis.PubSub
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	events chan any    // what PubSub.Receive returns
 	heard  atomic.Bool // since the latest check
+	// handling is held for each event, so that none is handled once Subscribe has returned.
+	handling sync.Mutex
 }
 
 func (c *client) Subscribe(ctx context.Context, channels []string, ready func(), message func(channel, payload string)) error {
@@ -52,7 +54,7 @@ func (c *client) Subscribe(ctx context.Context, channels []string, ready func(),
 			return err
 		}
 	}
-	s := &subscription{pubsub: server.Subscribe(ctx), events: make(chan any)}
+	s := &subscription{pubsub: server.Subscribe(ctx)}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	defer context.AfterFunc(c.ctx, func() { s.end(errClosed) })()
@@ -68,61 +70,59 @@ func (c *client) Subscribe(ctx context.Context, channels []string, ready func(),
 		echo = channels[0] + ":" + rand.Text()
 		channels = append(slices.Clip(channels), echo)
 	}
-	c.spawn(func() { s.receive(channels) })
+	c.spawn(func() {
+		s.end(s.receive(channels, func() {
+			c.spawn(func() { s.ping(server, echo) })
+			ready()
+		}, func(m *redis.Message) {
+			if m.Channel != echo {
+				message(m.Channel, m.Payload)
+			}
+		}))
+	})
+	<-s.ctx.Done()
+	s.handling.Lock()
+	defer s.handling.Unlock()
+	return context.Cause(s.ctx)
+}
 
-	silence := time.NewTimer(maxSetUp)
+// receive returns why the subscription has ended. It handles messages itself, since
+// waking another goroutine would delay every invalidation.
+func (s *subscription) receive(channels []string, ready func(), message func(*redis.Message)) error {
+	silence := time.AfterFunc(maxSetUp, func() { s.end(errSilent) })
 	defer silence.Stop()
-	for unconfirmed := len(channels); ; silence.Reset(maxSilence) {
-		var event any
-		select {
-		case event = <-s.events:
-		case <-silence.C:
-			return errSilent
-		case <-s.ctx.Done():
-			return context.Cause(s.ctx)
+	if err := s.pubsub.Subscribe(s.ctx, channels...); err != nil {
+		return translate(err)
+	}
+	for unconfirmed := len(channels); s.ctx.Err() == nil; silence.Reset(maxSilence) {
+		// No deadline here: one that fell inside a message would garble the rest.
+		event, err := s.pubsub.Receive(context.WithoutCancel(s.ctx))
+		if reply, ok := errors.AsType[redis.Error](err); ok && unconfirmed > 0 {
+			return translate(reply)
+		} else if err != nil && !ok { // a later reply answers a PING, and only shows that the server is there
+			return err
 		}
+		s.heard.Store(true)
 		switch event := event.(type) {
 		case *redis.Message:
-			if event.Channel != echo {
-				message(event.Channel, event.Payload)
-			}
+			s.handle(func() { message(event) })
 		case *redis.Subscription:
 			// One too many is the only trace of go-redis's reconnecting.
 			if unconfirmed--; unconfirmed < 0 {
 				return errReconnected
 			} else if unconfirmed == 0 {
-				c.spawn(func() { s.ping(server, echo) })
-				ready()
-			}
-		case redis.Error:
-			// Later ones answer a PING, and only show that the server is there.
-			if unconfirmed > 0 {
-				return translate(event)
+				s.handle(ready)
 			}
 		}
 	}
+	return nil
 }
 
-func (s *subscription) receive(channels []string) {
-	if err := s.pubsub.Subscribe(s.ctx, channels...); err != nil {
-		s.end(translate(err))
-		return
-	}
-	for {
-		// No deadline here: one that fell inside a message would garble the rest.
-		event, err := s.pubsub.Receive(context.WithoutCancel(s.ctx))
-		if reply, ok := errors.AsType[redis.Error](err); ok {
-			event = reply
-		} else if err != nil {
-			s.end(err)
-			return
-		}
-		s.heard.Store(true)
-		select {
-		case s.events <- event:
-		case <-s.ctx.Done():
-			return
-		}
+func (s *subscription) handle(event func()) {
+	s.handling.Lock()
+	defer s.handling.Unlock()
+	if s.ctx.Err() == nil {
+		event()
 	}
 }
 
