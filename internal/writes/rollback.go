@@ -59,6 +59,9 @@ func (r *recent) add(s *store.Store, own bool, ids ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now, before := s.Clock.Now(), r.bytes
+	if cap(r.writes)-len(r.writes) < len(ids) { // append would copy a full memory four times as often
+		r.writes = slices.Grow(r.writes, len(r.writes)+len(ids))
+	}
 	for _, id := range ids {
 		r.writes, r.bytes = append(r.writes, recentWrite{id, now, own}), r.bytes+len(id)+recentOverhead
 	}
