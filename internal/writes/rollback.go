@@ -23,6 +23,8 @@ const (
 	// minute if it has had 10,000.
 	maxRecentBytes = 4 << 20
 	recentOverhead = 48
+	// The room of forgotten writes is used again once they are one in forgottenShare.
+	forgottenShare = 4
 	// After stampEvery bytes of writes the nodes are stamped ahead of time. So a rollback
 	// that is too short to undo a stamp is never longer than the memory.
 	stampEvery = maxRecentBytes / 4
@@ -43,6 +45,7 @@ const (
 type recent struct {
 	mu               sync.Mutex
 	writes           []recentWrite // the oldest first
+	first            int           // of the writes that are not forgotten
 	bytes, unstamped int
 	journals         map[string]*journal.Feed // by their keys
 	// forgotten is the time of the latest that has been dropped to make room.
@@ -59,9 +62,6 @@ func (r *recent) add(s *store.Store, own bool, ids ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now, before := s.Clock.Now(), r.bytes
-	if cap(r.writes)-len(r.writes) < len(ids) { // append would copy a full memory four times as often
-		r.writes = slices.Grow(r.writes, len(r.writes)+len(ids))
-	}
 	for _, id := range ids {
 		r.writes, r.bytes = append(r.writes, recentWrite{id, now, own}), r.bytes+len(id)+recentOverhead
 	}
@@ -69,9 +69,12 @@ func (r *recent) add(s *store.Store, own bool, ids ...string) {
 		r.unstamped = 0
 		s.StampNow()
 	}
-	for ; r.bytes > maxRecentBytes; r.writes = r.writes[1:] {
-		r.forgotten, r.bytes = r.writes[0].at, r.bytes-len(r.writes[0].id)-recentOverhead
-		r.writes[0].id = ""
+	for ; r.bytes > maxRecentBytes; r.first++ {
+		oldest := &r.writes[r.first]
+		r.forgotten, r.bytes, oldest.id = oldest.at, r.bytes-len(oldest.id)-recentOverhead, ""
+	}
+	if r.first > len(r.writes)/forgottenShare {
+		r.writes, r.first = slices.Delete(r.writes, 0, r.first), 0
 	}
 }
 
@@ -79,7 +82,7 @@ func (r *recent) add(s *store.Store, own bool, ids ...string) {
 // whether those are sure to be all.
 func (r *recent) within(rb store.Rollback) (own, all []string, complete bool) {
 	r.mu.Lock()
-	for _, w := range r.writes {
+	for _, w := range r.writes[r.first:] {
 		if w.at < rb.Since || w.at > rb.Until {
 			continue
 		}
