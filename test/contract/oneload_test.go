@@ -3,6 +3,7 @@ package contract_test
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -234,27 +235,68 @@ func TestContractAThousandWaitersPollAsOne(t *testing.T) {
 	})
 }
 
+// leaseAs gives the lease of the hot key to an instance that does not exist.
+func (w *world) leaseAs(token uint64, c *rowCache) {
+	const version, restOfHead = 1, 8
+	head := binary.BigEndian.AppendUint64([]byte{version}, token)
+	until := binary.BigEndian.AppendUint64(nil, uint64(time.Now().Add(store.LeaseLife).UnixMilli()))
+	w.ok(w.redis("SET", w.entryKey(c, hot), slices.Concat(head, until[2:], make([]byte, restOfHead))).Err())
+}
+
+// holdLease renews such a lease until a condition holds.
+func (w *world) holdLease(token uint64, c *rowCache, what string, condition func() bool) {
+	renewal := rate.Sometimes{Interval: store.RenewEvery}
+	w.eventually(what, func() bool {
+		renewal.Do(func() { w.leaseAs(token, c) })
+		return condition()
+	})
+}
+
 // A saturated instance gives back the lease that came with its read, and so does a
 // batch that is split. In a large fleet a waiter sees many of those.
 func TestContractLeasesThatAreGivenBackUnusedMakeNoWaiterLoad(t *testing.T) {
 	contract(t, onRedis, func(w *world) {
 		origin, c := w.one(rowOptions{LoadTimeout: time.Hour})
-		lease := func(token uint64) {
-			const version, restOfHead = 1, 8
-			head := binary.BigEndian.AppendUint64([]byte{version}, token)
-			until := binary.BigEndian.AppendUint64(nil, uint64(time.Now().Add(store.LeaseLife).UnixMilli()))
-			w.ok(w.redis("SET", w.entryKey(c, hot), slices.Concat(head, until[2:], make([]byte, restOfHead))).Err())
-		}
-		lease(0)
+		w.leaseAs(0, c)
 		read := path{id: hot}.begin(w.Context(), c)
 		for token := range uint64(8) {
-			renewal := rate.Sometimes{Interval: store.RenewEvery}
-			w.eventually("the waiter sees the lease", func() bool {
-				renewal.Do(func() { lease(token) })
-				return c.Stats().LeaseWaits > token || origin.Calls() > 0
-			})
+			w.holdLease(token, c, "the waiter sees the lease", func() bool { return c.Stats().LeaseWaits > token || origin.Calls() > 0 })
 		}
 		equal(w, "loads while others hold the lease", origin.Calls(), 0)
+		w.ok(w.redis("DEL", w.entryKey(c, hot)).Err())
+		w.is(w.await(read), 1)
+	})
+}
+
+func TestContractAWaiterLoadsOnceWritesHaveUndoneSeveralLeases(t *testing.T) {
+	contract(t, onRedis, func(w *world) {
+		origin, c := w.one(rowOptions{LoadTimeout: time.Hour})
+		key := w.entryKey(c, hot)
+		w.leaseAs(0, c)
+		read := path{id: hot}.begin(w.Context(), c)
+		for token := uint64(0); origin.Calls() == 0; token++ {
+			if token == 100 {
+				w.Fatal("the waiter starves")
+			}
+			w.holdLease(token, c, "the waiter sees the lease", func() bool { return c.Stats().LeaseWaits > token || origin.Calls() > 0 })
+			w.ok(w.redis("PUBLISH", w.fleet.Options.Prefix+":events", fmt.Sprintf("drop - %d:%s", len(key), key)).Err())
+		}
+		w.is(w.await(read), 1)
+	})
+}
+
+func TestContractAWaiterAsksToBeToldWhenTheLeaseEnds(t *testing.T) {
+	contract(t, onRedis, func(w *world) {
+		const watchedByte = 15
+		_, c := w.one(rowOptions{LoadTimeout: time.Hour})
+		w.leaseAs(0, c)
+		read := path{id: hot}.begin(w.Context(), c)
+		token, succession := uint64(0), rate.Sometimes{Interval: store.RenewEvery}
+		w.eventually("the lease is watched", func() bool {
+			succession.Do(func() { token++; w.leaseAs(token, c) })
+			entry, _ := w.redis("GET", w.entryKey(c, hot)).Text()
+			return len(entry) > watchedByte && entry[watchedByte] == 1
+		})
 		w.ok(w.redis("DEL", w.entryKey(c, hot)).Err())
 		w.is(w.await(read), 1)
 	})
