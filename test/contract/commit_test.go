@@ -101,6 +101,21 @@ func TestContractAWriteDuringACommitWins(t *testing.T) {
 	})
 }
 
+func TestContractASetWhoseReplyIsLateKeepsNothingThatAWriteHasRemoved(t *testing.T) {
+	contract(t, onRedisLocal, func(w *world) {
+		tap := w.tapped(0)
+		origin, c := w.one(rowOptions{Local: trustForAnHour})
+		first, reply := origin.Write(hot), tap.holdReply(finishCommand)
+		wait := w.inBackground(func() error { return set(w.Context(), c, first) })
+		receive(w, "the commit", reply.reached)
+		second := origin.Write(hot)
+		w.ok(invalidate(w.Context(), c, second))
+		close(reply.release)
+		wait()
+		w.is(w.get(c, hot), second.Version)
+	})
+}
+
 // waitsFor checks that a step does not return while a round trip is held.
 func (w *world) waitsFor(held halt, step func() error) {
 	w.Helper()
