@@ -24,7 +24,8 @@ type read struct {
 	tagsCheck         *journal.Round // that left with it
 	sentAt            mono.Time
 	decoded           int // of the flights
-	// undecided are the findings that the instance knows too little of the tags to judge.
+	// undecided are the findings from the first on that the instance knows too little of the
+	// tags to judge. They wait together, so that their misses share a load.
 	undecided []finding
 	misses    int
 }
@@ -109,7 +110,7 @@ func (r *read) applyReplies(mayWait bool) {
 		if mayWait {
 			now = t.clock.Now()
 		}
-		if !found.online || found.judge(now, t.MaxAge/2, false) {
+		if !found.online || len(r.undecided) == 0 && found.judge(now, t.MaxAge/2, false) {
 			r.applyOne(&found, now, &fx)
 		} else {
 			r.undecided = append(r.undecided, found)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/conn"
 	"github.com/leveecache/levee/internal/fleettest"
 )
 
@@ -242,6 +243,21 @@ func TestContractOverlappingBatchesInTwoInstancesLoadEachKeyOnce(t *testing.T) {
 		second()
 		for _, id := range span(0, 15) {
 			equal(w, "loads of a key", origin.Loads(id), 1)
+		}
+	})
+}
+
+// A new cache learns its epoch at about the time of its first read.
+func TestContractTheMissesOfAFirstGetManyShareACall(t *testing.T) {
+	contract(t, func(s setup) bool { return s.loadMany && s.name == standalone.name }, func(w *world) {
+		tap := w.tapped(0)
+		for range 20 {
+			epoch := tap.holdReply(journalCommand)
+			origin, c := w.one(rowOptions{MaxBatch: tableRows})
+			<-epoch.reached
+			tap.afterRunning(readCommand, func(context.Context, []conn.Reply) { close(epoch.release) })
+			w.getsAll(c, span(0, 200))
+			equal(w, "calls", origin.Calls(), 1)
 		}
 	})
 }
