@@ -168,3 +168,24 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestTheBareProtocolWaitsForALease(t *testing.T) {
+	t.Parallel()
+	set := setup{addr: testenv.NewRedis(t, testenv.RedisOptions{}).Addr(), noLocal: true}
+	var in instance
+	second := make(chan error)
+	k := firstKeys(1)[0]
+	set.origin = &origin{one: func(ctx context.Context, id int64) (Product, error) {
+		if set.origin.queries.Load() == 1 {
+			go func() { second <- in.read(ctx, k, new(Product)) }()
+			time.Sleep(50 * time.Millisecond)
+		}
+		return productOf(id), nil
+	}}
+	in = must(bareProtocol.open(set))
+	defer in.close()
+	testenv.Check(t, errors.Join(in.read(t.Context(), k, new(Product)), <-second))
+	if got := set.origin.queries.Load(); got != 1 {
+		t.Errorf("%d queries, want 1", got)
+	}
+}

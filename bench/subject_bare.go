@@ -48,17 +48,24 @@ type loadFunc func(ctx context.Context, k key, read *store.Op) (Product, error)
 
 func (p *protocol) get(load loadFunc) func(context.Context, key, *Product) (*Product, error) {
 	return func(ctx context.Context, k key, scratch *Product) (*Product, error) {
-		op := store.Read(k.text)
-		if !p.noLocal { // as in the rows of misses
-			op = p.redis.ReadOrLease(k.text, &store.Claim{})
+		for ctx.Err() == nil {
+			op := store.Read(k.text)
+			if !p.noLocal { // as in the rows of misses
+				op = p.redis.ReadOrLease(k.text, &store.Claim{})
+			}
+			read, err := p.redis.DoOne(op)
+			now := p.redis.Clock.Now()
+			switch value, ok := read.Entry().Value(0, now); {
+			case ok:
+				*scratch, err = p.products.Decode(codec.Payload{Data: value.Payload}, maxValueBytes)
+			case read.Entry().Holder(now) != "": // a read can overtake the commit before it
+				continue
+			case err == nil:
+				*scratch, err = load(ctx, k, read)
+			}
+			return scratch, err
 		}
-		read, err := p.redis.DoOne(op)
-		if value, ok := read.Entry().Value(0, p.redis.Clock.Now()); ok {
-			*scratch, err = p.products.Decode(codec.Payload{Data: value.Payload}, maxValueBytes)
-		} else if err == nil {
-			*scratch, err = load(ctx, k, read)
-		}
-		return scratch, err
+		return nil, ctx.Err()
 	}
 }
 
