@@ -111,10 +111,11 @@ func Start(ctx context.Context, cfg Config) *Mirror {
 // filter that rejects nothing costs Redis nothing, so the first rejection after a
 // pause waits for the journal.
 func (m *Mirror) Rejects(ctx context.Context, hash uint64, now mono.Time) bool {
+	// In this order, because a check adds its keys and then renews the trust.
+	age := now.Sub(mono.Time(m.verifiedAt.Load()))
 	if !m.lacks(hash) {
 		return false
 	}
-	age := now.Sub(mono.Time(m.verifiedAt.Load()))
 	if age < m.verifyEvery {
 		return true
 	}

@@ -192,3 +192,30 @@ func TestALostJournalLetsEveryKeyThroughUntilTheNextScan(t *testing.T) {
 	}
 	eventually(t, func() bool { return in.rejects("10") })
 }
+
+func TestTheCheckThatBringsAKeyDoesNotVouchForTheFilterBeforeIt(t *testing.T) {
+	in := open(t, testenv.NewRedis(t, testenv.RedisOptions{}), 1, nil)
+	in.Store.Close() // so that the checks below are the only ones
+	in.filter.Store(&filter{Filter: bloom.New(1<<20, 0.01)})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	var (
+		announced atomic.Uint64
+		reader    sync.WaitGroup
+	)
+	reader.Go(func() {
+		for ctx.Err() == nil {
+			if hash := announced.Load(); hash != 0 && in.Rejects(ctx, hash, in.Store.Clock.Now()) {
+				t.Error("a key that was announced an hour ago is rejected")
+				cancel()
+			}
+		}
+	})
+	for i := 0; ctx.Err() == nil; i++ {
+		key, now := strconv.Itoa(i), in.Store.Clock.Now()
+		in.verifiedAt.Store(int64(now.Add(-time.Hour)))
+		announced.Store(bloom.HashString(key))
+		in.apply(journal.Update{Marks: []store.Mark{{Name: key}}, Page: &store.Page{}, AskedAt: now})
+	}
+	reader.Wait()
+}
