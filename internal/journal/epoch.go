@@ -129,12 +129,22 @@ func (f *Feed) repairOf(x store.Exchange, copies []store.Op, asked bool) (_ stor
 // mergeCopies gives some copies an epoch, unless that is zero, and notes what they had.
 func (f *Feed) mergeCopies(keys []string, epoch uint64) []store.Op {
 	f.mu.Lock()
-	ops := make([]store.Op, len(keys))
-	for i, key := range keys {
-		ops[i] = store.MergeEpoch(key, store.EpochCopy{Epoch: epoch, KeyJournal: f.keyJournal})
-	}
+	ops := f.copyOps(keys, epoch)
 	f.mu.Unlock()
 	_ = f.store.Do(ops) // each has its own error
+	return f.noteCopies(ops)
+}
+
+// copyOps needs the Feed's lock.
+func (e *epochs) copyOps(keys []string, epoch uint64) []store.Op {
+	ops := make([]store.Op, len(keys))
+	for i, key := range keys {
+		ops[i] = store.MergeEpoch(key, store.EpochCopy{Epoch: epoch, KeyJournal: e.keyJournal})
+	}
+	return ops
+}
+
+func (f *Feed) noteCopies(ops []store.Op) []store.Op {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i := range ops {
@@ -185,7 +195,8 @@ func (f *Feed) confirmByCopies() {
 }
 
 // copyEpoch brings the copies up to date with the journal's epoch, if that is due. It
-// waits for them only after a reset, which holds unless they have a higher epoch.
+// waits for them only after a reset, which holds unless they have a higher epoch. They
+// have that of a reset already, unless another write has reached the journal first.
 func (f *Feed) copyEpoch(x store.Exchange, epoch uint64) (holds bool, err error) {
 	reset := x.Mode == store.Reset
 	f.mu.Lock()
@@ -195,15 +206,17 @@ func (f *Feed) copyEpoch(x store.Exchange, epoch uint64) (holds bool, err error)
 		f.kept, f.keptAt = current, now
 	}
 	f.mu.Unlock()
-	merge := func() (holds bool, err error) {
-		copies := f.mergeCopies(f.copies, epoch)
+	judge := func(copies []store.Op) (holds bool, err error) {
 		return !slices.ContainsFunc(copies, func(op store.Op) bool { return op.EpochCopy().Epoch > epoch }), errorOfAll(copies[1:])
 	}
-	if due && reset {
-		return merge()
-	} else if due {
+	switch {
+	case reset && epoch == x.Epoch+1:
+		return judge(f.noteCopies(x.Copies))
+	case reset:
+		return judge(f.mergeCopies(f.copies, epoch))
+	case due:
 		f.tasks.Go(func() {
-			if holds, _ := merge(); !holds { // the journal may have lost a Clear
+			if holds, _ := judge(f.mergeCopies(f.copies, epoch)); !holds { // the journal may have lost a Clear
 				f.Sync()
 			}
 		})

@@ -157,7 +157,8 @@ func (f *Feed) nextExchange(r request) store.Exchange {
 		x.Mode, x.Epoch = store.Look, max(f.head.Epoch, f.copied)
 	}
 	if r.reset || f.clearDue {
-		x.Mode = store.Reset
+		x.Mode, x.Epoch = store.Reset, max(x.Epoch, x.Known, f.store.Sequence(f.key))
+		x.Copies = f.copyOps(f.copies, x.Epoch+1)
 	}
 	return x
 }

@@ -32,7 +32,8 @@ const (
 	Look Mode = "look"
 	// Make makes it.
 	Make Mode = "sync"
-	// Reset makes it in any case, with a new epoch.
+	// Reset makes it in any case. Its epoch is the first after Epoch and its old
+	// sequences, so Epoch must be at least the node's time.
 	Reset Mode = "reset"
 
 	announce Mode = "announce"
@@ -55,6 +56,8 @@ type Exchange struct {
 	After *Stamp
 	// NeededFor, unless it is zero, is the age at which names may be forgotten.
 	NeededFor time.Duration
+	// Copies are operations of MergeEpoch that leave with it, and get their results.
+	Copies []Op
 }
 
 // A Mark says when a name was last written.
@@ -108,14 +111,17 @@ func exchangeOp(journal string, x Exchange, needless int64) Op {
 // Exchange visits a journal.
 func (s *Store) Exchange(journal string, x Exchange) (Page, error) {
 	var needless int64
-	if o := s.offsetOf(journal); o != nil && x.NeededFor > 0 {
+	if o := s.offsetOf(journal); o == nil {
+		return Page{}, ErrUnavailable
+	} else if x.NeededFor > 0 {
 		needless = max(0, o.toSequence(s.Clock.Now())-x.NeededFor.Microseconds())
 	}
-	op, err := s.DoOne(exchangeOp(journal, x, needless))
-	if err != nil || len(op.values) == 0 {
-		return Page{}, err
+	ops := append([]Op{exchangeOp(journal, x, needless)}, x.Copies...)
+	_ = s.Do(ops) // each has its own error
+	if copy(x.Copies, ops[1:]); ops[0].Err != nil || len(ops[0].values) == 0 {
+		return Page{}, ops[0].Err
 	}
-	return parsePage(op.values, len(x.Lookups))
+	return parsePage(ops[0].values, len(x.Lookups))
 }
 
 func parsePage(values []string, lookups int) (page Page, err error) {

@@ -144,14 +144,14 @@ func TestASlowRedisDoesNotUseUpTheLoadSlots(t *testing.T) {
 	}
 }
 
-func TestAMissAndAnInvalidateWaitForOneRoundTrip(t *testing.T) {
+func TestAMissAnInvalidateAndAClearWaitForOneRoundTrip(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(t *testing.T, b *bridge) {
 		const delay = 20 * time.Millisecond
 		origin := fleettest.NewOrigin(rows)
 		origin.SetHook(fleettest.Delay(loadTime))
 		c := b.cache(t, options{Load: origin.Load})
-		testenv.Check(t, errors.Join(errOf(c.Get(t.Context(), 0)), c.Invalidate(t.Context(), 0))) // Redis learns the scripts
+		testenv.Check(t, errors.Join(errOf(c.Get(t.Context(), 0)), c.Invalidate(t.Context(), 0), c.Clear(t.Context()))) // Redis learns the scripts
 		b.setDelay(delay)
 		for id := range int64(20) {
 			if took := timed(func() { testenv.Check(t, errOf(c.Get(t.Context(), id))) }); took != delay+loadTime {
@@ -159,6 +159,9 @@ func TestAMissAndAnInvalidateWaitForOneRoundTrip(t *testing.T) {
 			}
 			if took := timed(func() { testenv.Check(t, c.Invalidate(t.Context(), id)) }); took != delay {
 				t.Errorf("Invalidate took %v, want a round trip of %v", took, delay)
+			}
+			if took := timed(func() { testenv.Check(t, c.Clear(t.Context())) }); took != delay {
+				t.Errorf("Clear took %v, want a round trip of %v", took, delay)
 			}
 		}
 	})

@@ -49,7 +49,7 @@ end
 local anew = not epoch or mode == 'reset' or rolledBack()
 if anew then
   redis.call('UNLINK', KEYS[1])
-  sequence = math.max(now, sequence + 1, tonumber(known) + 1, least + 1)
+  sequence = math.max(mode == 'reset' and 0 or now, sequence + 1, tonumber(known) + 1, least + 1)
   history = digits(sequence)
   if mode == 'reset' or least == 0 then
     epoch, floor = history, '0'
