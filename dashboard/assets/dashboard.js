@@ -96,7 +96,7 @@ function fleetFacts({ Limiting, Limit, Instances, Latency, Baseline }) {
   return [
     ["Fleet's load limit", Limiting ? pill(limit, "warn") : Limit > 0 ? limit : "not needed"],
     ["Instances with loads", count(Instances)],
-    ["Query time against baseline", Baseline > 0 ? `${duration(Latency / 1e9)} against ${duration(Baseline / 1e9)}` : "–"],
+    ["Query time against baseline", Baseline > 0 ? `${Latency > 0 ? duration(Latency / 1e9) : "–"} against ${duration(Baseline / 1e9)}` : "–"],
   ];
 }
 

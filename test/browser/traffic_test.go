@@ -8,10 +8,12 @@ import (
 	"regexp"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/leveecache/levee"
 	"github.com/leveecache/levee/dashboard"
 	"github.com/leveecache/levee/internal/fleettest"
+	"github.com/leveecache/levee/internal/tasks"
 	"github.com/leveecache/levee/internal/testenv"
 	"github.com/leveecache/levee/test/internal/browsertest"
 )
@@ -115,9 +117,19 @@ func TestHangingDatabaseGivesAWarningThatStays(t *testing.T) {
 func TestTheFleetsFiguresAreShown(t *testing.T) {
 	t.Parallel()
 	client := fleettest.New(t, "memory://", levee.ClientOptions{FleetMaxLoads: 12}).Client()
-	read(t, newRowCache(t, client, "product", fleettest.NewOrigin(10)), 1, 2, 3)
-	page := openDashboard(t, client)
+	products, page := newRowCache(t, client, "product", fleettest.NewOrigin(10)), openDashboard(t, client)
+	busy, stop := context.WithCancel(t.Context())
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer stop()
+	reader.Go(func() {
+		for id := int64(0); tasks.Sleep(busy, 20*time.Millisecond); id++ {
+			_, _ = products.Get(busy, id) // only the page is judged
+		}
+	})
 	page.Wait(shows("health", `load limit12 at onceInstances with loads1Query time against baseline.*s against .*s`))
+	stop()
+	page.Wait(shows("health", `baseline– against .*s`))
 }
 
 func TestClusterShowsWhichMasterIsDown(t *testing.T) {
