@@ -2,6 +2,8 @@ package faults
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +21,7 @@ import (
 // stands still while a goroutine waits for a mutex or for a channel made outside
 // it. So a round trip takes exactly its delay.
 //
-// Redis's own clock does not follow, and no events are delivered.
+// TIME tells the bubble's time, but keys expire by the real one. No events are delivered.
 type bridge struct {
 	turn     sync.Mutex
 	requests chan []conn.Command
@@ -27,8 +29,10 @@ type bridge struct {
 
 	// delay passes before each reply, whatever the caller's context says.
 	delay atomic.Int64
-	ended chan struct{}
-	fleet *fleettest.Fleet
+	// broken makes every round trip fail.
+	broken atomic.Bool
+	ended  chan struct{}
+	fleet  *fleettest.Fleet
 }
 
 // inBubble runs a test on a simulated clock, with a Redis of its own.
@@ -50,18 +54,28 @@ func inBubble(t *testing.T, test func(*testing.T, *bridge)) {
 	})
 }
 
+func (b *bridge) client() *levee.Client { return b.fleet.ClientOver(b) }
+
 // cache opens an instance.
 func (b *bridge) cache(t *testing.T, opts options) *cache {
-	return fleettest.Cache(t, b.fleet.ClientOver(b), "row", opts)
+	return fleettest.Cache(t, b.client(), "row", opts)
 }
 
 func (b *bridge) setDelay(d time.Duration) { b.delay.Store(int64(d)) }
 
 func (b *bridge) Do(_ context.Context, cmds []conn.Command) []conn.Reply {
+	if b.broken.Load() {
+		return slices.Repeat([]conn.Reply{{Err: io.ErrUnexpectedEOF}}, len(cmds))
+	}
 	b.turn.Lock()
 	b.requests <- slices.Clone(cmds)
 	replies := <-b.replies
 	b.turn.Unlock()
+	for i, cmd := range cmds {
+		if now := time.Now(); cmd.Args[0] == "TIME" {
+			replies[i].Values = []string{fmt.Sprint(now.Unix()), fmt.Sprint(now.Nanosecond() / 1000)}
+		}
+	}
 	select {
 	case <-time.After(time.Duration(b.delay.Load())):
 	case <-b.ended:

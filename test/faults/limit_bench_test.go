@@ -41,7 +41,7 @@ var surges = []surge{{name: "default"}, {name: "off", fleetMax: levee.Off}, {nam
 func (s surge) run(b *testing.B, peak int, query func(context.Context, int) error, meanwhile func()) {
 	redis := testenv.NewRedis(b, testenv.RedisOptions{})
 	fleet := fleettest.New(b, redis.URL(), levee.ClientOptions{FleetMaxLoads: s.fleetMax, RedisTimeout: redisTimeout})
-	c, settle := newCrowd(b, fleet, crowdSize, query), 3*time.Second
+	c, settle := newCrowd(b, fleet.Client, crowdSize, query), 3*time.Second
 	if !s.cold {
 		c.offer(peak/5, upTo(peak))
 	}

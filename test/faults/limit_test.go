@@ -30,10 +30,10 @@ type crowd struct {
 	keys, answered, failed, limited atomic.Int64
 }
 
-func newCrowd(tb testing.TB, fleet *fleettest.Fleet, instances int, query func(ctx context.Context, instance int) error) *crowd {
+func newCrowd(tb testing.TB, open func() *levee.Client, instances int, query func(ctx context.Context, instance int) error) *crowd {
 	c := &crowd{}
 	for i := range instances {
-		client := fleet.Client()
+		client := open()
 		c.clients = append(c.clients, client)
 		c.caches = append(c.caches, fleettest.Cache(tb, client, "row", options{
 			Local: levee.LocalOptions{MaxBytes: 64 << 10},
@@ -104,7 +104,7 @@ func TestAFleetOfOneFindsItsOriginsLimit(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			db, log := crowded.New(cores), &limitLog{}
 			fleet := fleettest.New(t, "memory://", levee.ClientOptions{MaxLoads: 200, FleetMaxLoads: fleetMax, Logger: slog.New(slog.NewTextHandler(log, nil))})
-			c := newCrowd(t, fleet, 1, func(ctx context.Context, _ int) error { return db.Query(ctx, work) })
+			c := newCrowd(t, fleet.Client, 1, func(ctx context.Context, _ int) error { return db.Query(ctx, work) })
 			c.offer(peak/5, upTo(peak))
 			stop := c.flood(4 * peak)
 			time.Sleep(5 * time.Second)
@@ -135,42 +135,53 @@ func TestAFleetOfOneFindsItsOriginsLimit(t *testing.T) {
 	}
 }
 
+// The clock is simulated, since a busy machine would hold up all sixty at the same moment.
 func TestSixtyInstancesKeepToOneLimitWithRedisAndWithout(t *testing.T) {
 	t.Parallel()
 	const cores, work, peak, fleetSize = 8, 40 * time.Millisecond, 200, 60
-	redis, db := testenv.NewRedis(t, testenv.RedisOptions{}), crowded.New(cores)
-	c := newCrowd(t, fleettest.New(t, redis.URL(), levee.ClientOptions{}), fleetSize, func(ctx context.Context, _ int) error { return db.Query(ctx, work) })
-	c.offer(peak/2, upTo(peak))
-	if c.failed.Load() > 0 || c.limiting() > 0 {
-		t.Fatalf("in calm %d reads failed, and %d instances limit", c.failed.Load(), c.limiting())
-	}
-
-	// Without a limit, the queries would only grow in number, to 1,920.
-	holds := func(when string) {
-		fleettest.Eventually(t, "the queries are few "+when, func() bool { return c.limiting() == fleetSize && db.Queries() <= 4*cores })
-		var queries []int
-		until := c.answered.Load() + 2*peak
-		fleettest.Eventually(t, "callers are answered "+when, func() bool {
-			queries = append(queries, db.Queries())
-			return c.answered.Load() >= until
-		})
-		if slices.Sort(queries); queries[len(queries)/2] > fleetSize {
-			t.Errorf("%s, the median is %d queries at once", when, queries[len(queries)/2])
+	inBubble(t, func(t *testing.T, b *bridge) {
+		b.setDelay(time.Millisecond)
+		db := crowded.New(cores)
+		c := newCrowd(t, b.client, fleetSize, func(ctx context.Context, _ int) error { return db.Query(ctx, work) })
+		c.offer(peak/2, upTo(peak))
+		if c.failed.Load() > 0 || c.limiting() > 0 {
+			t.Fatalf("in calm %d reads failed, and %d instances limit", c.failed.Load(), c.limiting())
 		}
-	}
-	stop := c.flood(3 * peak)
-	defer stop()
-	holds("with Redis")
-	if got := c.clients[0].Stats().Fleet.Instances; got != fleetSize {
-		t.Errorf("the fleet counts as %d instances", got)
-	}
-	redis.Kill()
-	holds("without Redis")
-	stop()
-	if c.limited.Load() == 0 {
-		t.Error("no error named the limit")
-	}
-	fleettest.Eventually(t, "the limit lets go", func() bool { return c.limiting() == 0 })
+
+		// Without a limit, the queries would only grow in number, to 1,920.
+		holds := func(when string) {
+			const step = 100 * time.Millisecond
+			for start := time.Now(); c.limiting() < fleetSize || db.Queries() > 4*cores; time.Sleep(step) {
+				if time.Since(start) > fleettest.Patience {
+					t.Fatalf("%s, %d instances limit, and %d queries run", when, c.limiting(), db.Queries())
+				}
+			}
+			var queries []int
+			until := c.answered.Load() + 2*peak
+			fleettest.Eventually(t, "callers are answered "+when, func() bool {
+				queries = append(queries, db.Queries())
+				return c.answered.Load() >= until
+			})
+			if slices.Sort(queries); queries[len(queries)/2] > fleetSize {
+				t.Errorf("%s, the median is %d queries at once", when, queries[len(queries)/2])
+			}
+		}
+		stop := c.flood(3 * peak)
+		defer stop()
+		holds("with Redis")
+		if got := c.clients[0].Stats().Fleet.Instances; got != fleetSize {
+			t.Errorf("the fleet counts as %d instances", got)
+		}
+		b.broken.Store(true)
+		holds("without Redis")
+		stop()
+		if c.limited.Load() == 0 {
+			t.Error("no error named the limit")
+		}
+		if time.Sleep(fleettest.Patience); c.limiting() > 0 {
+			t.Errorf("%d instances still limit", c.limiting())
+		}
+	})
 }
 
 func TestFleetMaxLoadsHoldsWithRedisAndWithout(t *testing.T) {
@@ -196,7 +207,7 @@ func checkCeilingThroughOutage(t *testing.T, url string, dies *testenv.Redis) {
 	var current atomic.Pointer[fleettest.Origin]
 	current.Store(origin)
 	fleet := fleettest.New(t, url, levee.ClientOptions{Prefix: ceilingPrefix, FleetMaxLoads: ceiling, QueueTimeout: 200 * time.Millisecond})
-	c := newCrowd(t, fleet, instances, func(ctx context.Context, _ int) error {
+	c := newCrowd(t, fleet.Client, instances, func(ctx context.Context, _ int) error {
 		_, err := current.Load().LoadMany(ctx, nil)
 		return err
 	})
