@@ -72,7 +72,7 @@ type fixture struct {
 	// db gives each call a new session.
 	db     *sql.DB
 	client *levee.Client
-	log    lockedText
+	log    fleettest.Logbook
 	status atomic.Pointer[Status]
 	stop   func()
 
@@ -270,23 +270,6 @@ func (f *fixture) refusal(dsn string, rules ...Rule) error {
 	ctx, cancel := context.WithTimeout(f.Context(), 2*fleettest.Patience)
 	defer cancel()
 	return Follow(ctx, f.client, dsn, rules, Options{})
-}
-
-type lockedText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedText) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedText) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func (f *fixture) awaitLog(text string) {

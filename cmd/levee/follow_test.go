@@ -24,17 +24,15 @@ func rulesFile(t *testing.T, text string) string {
 
 // A daemon is a command that runs until it is stopped.
 type daemon struct {
-	t    *testing.T
-	stop func() (code int)
-
-	mu     sync.Mutex
-	output strings.Builder
+	t      *testing.T
+	stop   func() (code int)
+	output fleettest.Logbook
 }
 
 func startDaemon(t *testing.T, args ...string) *daemon {
 	ctx, cancel := context.WithCancel(t.Context())
 	d, code := &daemon{t: t}, make(chan int, 1)
-	go func() { code <- run(ctx, args, &console{out: d, err: d}) }()
+	go func() { code <- run(ctx, args, &console{out: &d.output, err: &d.output}) }()
 	d.stop = sync.OnceValue(func() int { cancel(); return <-code })
 	t.Cleanup(func() {
 		if d.stop(); t.Failed() {
@@ -44,18 +42,10 @@ func startDaemon(t *testing.T, args ...string) *daemon {
 	return d
 }
 
-func (d *daemon) Write(p []byte) (int, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.output.Write(p)
-}
-
 // await returns the first text in the output that matches.
 func (d *daemon) await(pattern string) (match string) {
 	d.t.Helper()
 	fleettest.Eventually(d.t, "the output to have "+pattern, func() bool {
-		d.mu.Lock()
-		defer d.mu.Unlock()
 		match = regexp.MustCompile(pattern).FindString(d.output.String())
 		return match != ""
 	})

@@ -14,7 +14,7 @@ import (
 
 var (
 	sites          = fleettest.NewSites()
-	sharedPostgres = testenv.Shared[*testenv.Postgres]{Start: func() (*testenv.Postgres, error) { return testenv.StartPostgres() }}
+	sharedPostgres = testenv.SharedPostgres()
 )
 
 func TestMain(m *testing.M) {

@@ -26,6 +26,11 @@ func NewPostgres(tb testing.TB, settings ...string) *Postgres {
 	return own(tb, p, err)
 }
 
+// SharedPostgres returns a server for all tests of a package.
+func SharedPostgres(settings ...string) *Shared[*Postgres] {
+	return &Shared[*Postgres]{Start: func() (*Postgres, error) { return StartPostgres(settings...) }}
+}
+
 // StartPostgres starts an empty server that takes 300 connections. The settings are
 // further arguments of the server. LEVEE_POSTGRES_BIN names the directory of another
 // version's programs.

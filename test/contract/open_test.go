@@ -5,39 +5,21 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/leveecache/levee"
+	"github.com/leveecache/levee/internal/fleettest"
 	"github.com/leveecache/levee/internal/testenv"
 )
 
 const password = "hunter2secret"
 
-// A logbook collects what a client logs.
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logbook) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logbook) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 // at points the world at a Redis, and checks in the end that no log line has
 // shown the password.
-func (w *world) at(url string) *logbook {
-	log := &logbook{}
+func (w *world) at(url string) *fleettest.Logbook {
+	log := &fleettest.Logbook{}
 	w.deployment, w.fleet.URL = standalone, url
 	w.fleet.Options.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	w.Cleanup(func() { w.hidesPassword(log.String()) })

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -101,29 +100,11 @@ func worksAsAFleet(t *testing.T, first, second *levee.Client) {
 	}
 }
 
-// A logbook collects what a client logs.
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-// logged returns a fleet that writes to a logbook.
-func logged(t *testing.T, url string) (*fleettest.Fleet, *logbook) {
-	log := &logbook{}
-	return fleettest.New(t, url, levee.ClientOptions{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
-}
-
-func (l *logbook) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logbook) await(t *testing.T, text string) {
-	t.Helper()
-	fleettest.Eventually(t, "the log says "+text, func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return strings.Contains(l.text.String(), text)
-	})
+// logged returns a fleet, and what waits for a text in its log.
+func logged(t *testing.T, url string) (fleet *fleettest.Fleet, awaitLog func(text string)) {
+	log := &fleettest.Logbook{}
+	return fleettest.New(t, url, levee.ClientOptions{Logger: slog.New(slog.NewTextHandler(log, nil))}), func(text string) {
+		t.Helper()
+		fleettest.Eventually(t, "the log says "+text, func() bool { return strings.Contains(log.String(), text) })
+	}
 }

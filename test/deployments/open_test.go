@@ -144,10 +144,10 @@ func TestARefusalThatComesAfterOpenIsLogged(t *testing.T) {
 	t.Parallel()
 	way := testenv.NewProxy(t, testenv.NewRedis(t, testenv.RedisOptions{Password: password}).Addr())
 	way.Cut()
-	fleet, log := logged(t, "redis://:wrong@"+way.Addr())
+	fleet, awaitLog := logged(t, "redis://:wrong@"+way.Addr())
 	client := fleet.Client()
 	way.Heal()
-	log.await(t, "WRONGPASS")
+	awaitLog("WRONGPASS")
 	awaitDegraded(t, client)
 }
 

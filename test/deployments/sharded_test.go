@@ -102,13 +102,13 @@ func TestADeadShardDegradesTheClientAndLeavesTheOthersInUse(t *testing.T) {
 		t.Run(fmt.Sprint("shard ", dead), func(t *testing.T) {
 			t.Parallel()
 			endpoint, origin := testenv.NewSharded(t, managed.ShardedOptions{ScriptTime: true}), fleettest.NewOrigin(rows)
-			fleet, log := logged(t, endpoint.URL())
+			fleet, awaitLog := logged(t, endpoint.URL())
 			client := fleet.Client()
 			c := fleettest.Cache(t, client, "row", options{LoadMany: origin.LoadMany, Local: levee.LocalOptions{MaxBytes: levee.Off, MaxAge: time.Hour}})
 			readAll(t, c)
 			endpoint.Nodes()[dead].Kill()
 			awaitDegraded(t, client)
-			log.await(t, "a shard of Redis is down")
+			awaitLog("a shard of Redis is down")
 
 			readAll(t, c)
 			for _, id := range allRows() {
@@ -138,9 +138,9 @@ func TestTheClocksOfTheShardsNeedNotAgree(t *testing.T) {
 
 func TestAnInstanceSaysSoIfMessagesStayOnTheirShard(t *testing.T) {
 	t.Parallel()
-	fleet, log := logged(t, testenv.NewSharded(t, managed.ShardedOptions{PublishStaysOnShard: true}).URL())
+	fleet, awaitLog := logged(t, testenv.NewSharded(t, managed.ShardedOptions{PublishStaysOnShard: true}).URL())
 	client := fleet.Client()
-	log.await(t, "invalidations from some shards of Redis do not reach this instance")
+	awaitLog("invalidations from some shards of Redis do not reach this instance")
 	if client.Stats().Subscribed {
 		t.Error("the client claims to hear the fleet's invalidations")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -82,27 +83,12 @@ func (c *crowd) limiting() (instances int) {
 	return instances
 }
 
-// limitLog keeps the log's lines about the limit.
-type limitLog struct {
-	mu    sync.Mutex
-	lines []string
-}
-
-func (l *limitLog) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if strings.Contains(string(line), "the fleet's loads") {
-		l.lines = append(l.lines, string(line))
-	}
-	return len(line), nil
-}
-
 func TestAFleetOfOneFindsItsOriginsLimit(t *testing.T) {
 	t.Parallel()
 	const cores, work, peak = 4, 20 * time.Millisecond, 200
 	for _, fleetMax := range []int{0, levee.Off} {
 		synctest.Test(t, func(t *testing.T) {
-			db, log := crowded.New(cores), &limitLog{}
+			db, log := crowded.New(cores), &fleettest.Logbook{}
 			fleet := fleettest.New(t, "memory://", levee.ClientOptions{MaxLoads: 200, FleetMaxLoads: fleetMax, Logger: slog.New(slog.NewTextHandler(log, nil))})
 			c := newCrowd(t, fleet.Client, 1, func(ctx context.Context, _ int) error { return db.Query(ctx, work) })
 			c.offer(peak/5, upTo(peak))
@@ -115,10 +101,11 @@ func TestAFleetOfOneFindsItsOriginsLimit(t *testing.T) {
 			c.offer(peak/5, upTo(peak))
 			after := c.clients[0].Stats().Fleet
 			testenv.Check(t, c.clients[0].Close())
+			lines := regexp.MustCompile(".*the fleet's loads.*").FindAllString(log.String(), -1)
 
 			if fleetMax == levee.Off {
-				if share > 0.2 || during != (levee.FleetStats{}) || c.limited.Load() > 0 || len(log.lines) > 0 {
-					t.Errorf("with Off callers got %.2f of the peak, %d were limited, and it shows %+v and %q", share, c.limited.Load(), during, log.lines)
+				if share > 0.2 || during != (levee.FleetStats{}) || c.limited.Load() > 0 || len(lines) > 0 {
+					t.Errorf("with Off callers got %.2f of the peak, %d were limited, and it shows %+v and %q", share, c.limited.Load(), during, lines)
 				}
 				return
 			}
@@ -128,8 +115,8 @@ func TestAFleetOfOneFindsItsOriginsLimit(t *testing.T) {
 			if !during.Limiting || during.Limit > 4*cores || during.Instances != 1 || during.Baseline > 2*work || during.Latency < work || after.Limiting || after.Limit != 0 {
 				t.Errorf("Stats showed %+v, and afterwards %+v", during, after)
 			}
-			if len(log.lines) != 2 || !strings.Contains(log.lines[0], "overloaded") || !strings.Contains(log.lines[1], "no longer") {
-				t.Errorf("the log has %q", log.lines)
+			if len(lines) != 2 || !strings.Contains(lines[0], "overloaded") || !strings.Contains(lines[1], "no longer") {
+				t.Errorf("the log has %q", lines)
 			}
 		})
 	}

@@ -20,9 +20,7 @@ import (
 	"github.com/leveecache/levee/leveepg"
 )
 
-var sharedPostgres = testenv.Shared[*testenv.Postgres]{Start: func() (*testenv.Postgres, error) {
-	return testenv.StartPostgres(append(logical, "--max_slot_wal_keep_size=1GB")...)
-}}
+var sharedPostgres = testenv.SharedPostgres(append(logical, "--max_slot_wal_keep_size=1GB")...)
 
 func init() { closers = append(closers, sharedPostgres.Close) }
 

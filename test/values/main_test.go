@@ -16,7 +16,7 @@ import (
 
 var (
 	sites    = fleettest.NewSites()
-	postgres = testenv.Shared[*testenv.Postgres]{Start: func() (*testenv.Postgres, error) { return testenv.StartPostgres() }}
+	postgres = testenv.SharedPostgres()
 )
 
 func TestMain(m *testing.M) { sites.Main(m, postgres.Close) }
