@@ -2,6 +2,7 @@ package contract_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"testing/synctest"
 
@@ -86,19 +87,25 @@ func newWorld(t *testing.T, s setup, url string) *world {
 // contract runs body in each setup that applies, and checks for leaks after it.
 func contract(t *testing.T, applies func(setup) bool, body func(*world)) {
 	t.Parallel()
-	contractAlone(t, applies, body)
+	inSetups(t, len(setups), applies, body)
 }
 
-// contractAlone is contract while no other test runs, for a body that keeps the
-// cores busy.
+// contractAlone is contract while no other test runs, for a body that keeps the cores
+// busy. With all setups at once, one could wait for a core until its leases ran out.
 func contractAlone(t *testing.T, applies func(setup) bool, body func(*world)) {
-	watch := checkLeaks(t)
+	inSetups(t, runtime.GOMAXPROCS(0), applies, body)
+}
+
+func inSetups(t *testing.T, atOnce int, applies func(setup) bool, body func(*world)) {
+	watch, turns := checkLeaks(t), make(chan struct{}, atOnce)
 	for _, s := range setups {
 		if !applies(s) {
 			continue
 		}
 		t.Run(s.String(), func(t *testing.T) {
 			t.Parallel()
+			turns <- struct{}{}
+			t.Cleanup(func() { <-turns })
 			url := s.url(t) // a shared server outlives the test
 			watch()
 			body(newWorld(t, s, url))
