@@ -120,13 +120,11 @@ func (l Lease) Held() bool { return l.store != nil }
 func (s *Store) Seize(key string) (Lease, Op) {
 	head := s.leasedHead(key, Setting)
 	return Lease{store: s, key: key, owner: head[:headLease]},
-		Op{kind: kindDrop, key: key, args: []string{head}, urgency: unlessSilent}
+		Op{kind: kindSeize, key: key, args: []string{head}, urgency: unlessSilent}
 }
 
-var noLease = []string{""}
-
 // Drop deletes an entry and tells the fleet.
-func Drop(key string) Op { return Op{kind: kindDrop, key: key, args: noLease, urgency: unlessSilent} }
+func Drop(key string) Op { return Op{kind: kindDrop, key: key, urgency: unlessSilent} }
 
 // MarkStale ends an entry's freshness, revokes its lease and tells the fleet.
 func (s *Store) MarkStale(key string) Op {

@@ -142,8 +142,11 @@ func (n *node) startTrip() *trip {
 	defer n.mu.Unlock()
 	n.gathering = false
 	count, bytes := 0, 0
-	for count < min(len(n.queue), maxTripOps) && bytes < maxTripBytes {
-		op := n.queue[count]
+	for i, op := range n.queue {
+		// A write is not divided, since a later trip can overtake the one that announces it.
+		if (i >= maxTripOps || bytes >= maxTripBytes) && (op.urgency != unlessSilent || op.call != n.queue[i-1].call) {
+			break
+		}
 		bytes += op.call.ReadSize.expected()
 		for _, arg := range op.args {
 			bytes += len(arg)

@@ -63,9 +63,17 @@ func (c heldConn) Do(_ context.Context, cmds []conn.Command) (replies []conn.Rep
 	return replies
 }
 
+func newHeld() heldConn {
+	return heldConn{reads: make(chan []string, 100), release: make(chan struct{}), scratchAnswered: new(atomic.Bool)}
+}
+
 func openHeld(t *testing.T) (*Store, heldConn) {
+	c := newHeld()
+	return openOver(t, c), c
+}
+
+func openOver(t *testing.T, c conn.Conn) *Store {
 	t.Helper()
-	c := heldConn{reads: make(chan []string, 100), release: make(chan struct{}), scratchAnswered: new(atomic.Bool)}
 	s, err := Open(c, Config{
 		Prefix: "p", Timeout: 250 * time.Millisecond, Clock: mono.NewClock(),
 		Logger: slog.New(slog.DiscardHandler), Listener: &recorder{}, LeaveMark: true,
@@ -74,7 +82,7 @@ func openHeld(t *testing.T) (*Store, heldConn) {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.Close)
-	return s, c
+	return s
 }
 
 func TestReadsThatWaitLeaveTogether(t *testing.T) {
@@ -100,6 +108,50 @@ func TestReadsThatWaitLeaveTogether(t *testing.T) {
 			c.release <- struct{}{}
 		}
 		synctest.Wait()
+	})
+}
+
+// pipelines passes on each pipeline that has a write, as the SHA-1s of its scripts.
+type pipelines struct {
+	heldConn
+	writes chan []string
+}
+
+func (p pipelines) Do(ctx context.Context, cmds []conn.Command) []conn.Reply {
+	var shas []string
+	for _, cmd := range cmds {
+		if cmd.Args[0] == "EVALSHA" {
+			shas = append(shas, cmd.Args[1])
+		}
+	}
+	if slices.Contains(shas, scripts[kindDrop].sha) {
+		p.writes <- shas
+	}
+	return p.heldConn.Do(ctx, cmds)
+}
+
+func TestAWriteLeavesInTheTripOfItsAnnouncement(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := pipelines{newHeld(), make(chan []string, 10)}
+		s := openOver(t, c)
+		for range closeTrips {
+			s.Send(Read("first"))
+			<-c.reads
+		}
+		const writes, keys = 3, maxTripOps * 2 / 3
+		for range writes {
+			s.Send(append([]Op{Announce("p:c#keys", []string{"1"})}, slices.Repeat([]Op{Drop("p:c:1")}, keys)...)...)
+		}
+		for range closeTrips {
+			c.release <- struct{}{}
+		}
+		for synctest.Wait(); len(c.writes) > 0; {
+			shas := strings.Join(<-c.writes, " ")
+			announced, commands := strings.Count(shas, scripts[kindJournal].sha), strings.Count(shas, scripts[kindDrop].sha)
+			if want := (announced*keys + maxCommandKeys - 1) / maxCommandKeys; commands != want {
+				t.Errorf("a trip with %d announcements has %d commands that delete, want %d", announced, commands, want)
+			}
+		}
 	})
 }
 

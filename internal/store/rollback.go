@@ -103,4 +103,4 @@ func (s *Store) Discard(rb Rollback) {
 }
 
 // Replay is Drop, for a write that a Rollback may have undone.
-func Replay(key string) Op { return Op{kind: kindReplay, key: key, args: noLease} }
+func Replay(key string) Op { return Op{kind: kindReplay, key: key} }

@@ -24,6 +24,7 @@ type kind uint8
 const (
 	kindJournal kind = iota
 	kindEpoch
+	kindSeize
 	kindDrop
 	kindReplay
 	kindStale
@@ -48,11 +49,12 @@ const (
 )
 
 // events are what the scripts of some kinds publish, for all their keys.
-var events = [kinds]Event{kindDrop: Dropped, kindReplay: Dropped, kindStale: MarkedStale}
+var events = [kinds]Event{kindSeize: Dropped, kindDrop: Dropped, kindReplay: Dropped, kindStale: MarkedStale}
 
 var scripts = [kinds]script{
 	kindJournal: loadScript("journal", false),
 	kindEpoch:   loadScript("epoch", true),
+	kindSeize:   loadScript("drop", true),
 	kindDrop:    loadScript("drop", true),
 	kindReplay:  loadScript("drop", true),
 	kindStale:   loadScript("stale", true),

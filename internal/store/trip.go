@@ -75,7 +75,7 @@ func (t *trip) run() {
 	if plainReads && t.layout == Single {
 		t.checkMarks()
 	}
-	for _, k := range [...]kind{kindDrop, kindReplay, kindStale} {
+	for _, k := range [...]kind{kindSeize, kindDrop, kindReplay, kindStale} {
 		if t.publishesOnce(k) {
 			t.publish(k)
 		}

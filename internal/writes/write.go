@@ -96,8 +96,17 @@ func (n *Namespace) keyWrite(ids []string, op func(id string) store.Op, event st
 //  2. A read overtakes it, finds the old value, and keeps it or is about to.
 //  3. The write is confirmed, or fails; then Redis is not trusted for the key.
 //  4. The local value goes, and reads under way may no longer keep theirs.
-func (r *Registry) writeKeys(all ...keyWrite) (cause error) {
-	for done := 0; ; done += Window {
+func (r *Registry) writeKeys(all ...keyWrite) error {
+	if !slices.ContainsFunc(all, func(w keyWrite) bool { return len(w.ids) > Window }) {
+		return r.writeAlternateWindows(all, 0)
+	}
+	other := make(chan error, 1) // Redis works on one window while the instance works on another
+	go func() { other <- r.writeAlternateWindows(all, Window) }()
+	return cmp.Or(r.writeAlternateWindows(all, 0), <-other)
+}
+
+func (r *Registry) writeAlternateWindows(all []keyWrite, done int) (cause error) {
+	for ; ; done += 2 * Window {
 		var window []keyWrite
 		for _, w := range all {
 			if len(w.ids) > done {

@@ -2,12 +2,12 @@
 -- Redis lets a script write only if it has begun by deleting.
 --
 -- KEYS   entries
--- ARGV   per key: a head that holds a new lease, or nothing
+-- ARGV   nothing, or per key: a head that holds a new lease
 -- Reply  per key: 1
 local reply = {}
 for i = 1, #KEYS do
   redis.call('DEL', KEYS[i])
-  if ARGV[first + i - 1] ~= '' then
+  if ARGV[first] then
     redis.call('SET', KEYS[i], ARGV[first + i - 1], 'PX', lease)
   end
   reply[i] = 1
