@@ -42,36 +42,37 @@ type Entry[V any] struct {
 // Get returns the value of a key, which is the caller's own copy, or NotFoundError
 // if the origin has no such row. A loader's error comes back wrapped. If ctx
 // ends, Get returns at once, and a load that has begun goes on for the others.
-func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
+func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, err error) {
 	e, hit := c.localHit(ctx, key)
 	switch {
 	case !hit || e.Absent:
-		return c.valueOf(c.read(ctx, key, e, hit, 0, new(flight.Answer)))
+		err = c.copyValue(&value, c.read(ctx, key, e, hit, 0, new(flight.Answer)))
 	case c.shared:
 		return *cached.ValueOf[V](e), nil
+	default:
+		c.values.Codec.Copy(&value, cached.ValueOf[V](e))
 	}
-	return c.values.Codec.Clone(*cached.ValueOf[V](e)), nil
+	return value, err
 }
 
 // GetCached is Get for preloaded data. It never waits for the origin: where Get
 // would, it returns ErrNotCached and loads nothing. A value that is due or stale
 // is refreshed in the background.
-func (c *Cache[K, V]) GetCached(ctx context.Context, key K) (V, error) {
+func (c *Cache[K, V]) GetCached(ctx context.Context, key K) (value V, err error) {
 	e, hit := c.localHit(ctx, key)
-	return c.valueOf(c.read(ctx, key, e, hit, flight.CachedOnly, new(flight.Answer)))
+	err = c.copyValue(&value, c.read(ctx, key, e, hit, flight.CachedOnly, new(flight.Answer)))
+	return value, err
 }
 
 // Lookup is Get, and also says where the value came from and how old it is.
-func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (Entry[V], error) {
+func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (entry Entry[V], err error) {
 	e, hit := c.localHit(ctx, key)
 	a := c.read(ctx, key, e, hit, 0, new(flight.Answer))
-	if a.Entry == nil {
-		_, err := c.valueOf(a)
-		return Entry[V]{}, err
+	if a.Entry != nil {
+		entry.Source, entry.Age, entry.Stale = Source(a.Source), max(0, c.check.Clock.Now().Sub(a.Entry.LoadedAt)), a.Stale
 	}
-	age := max(0, c.check.Clock.Now().Sub(a.Entry.LoadedAt))
-	value, err := c.valueOf(a)
-	return Entry[V]{Value: value, Source: Source(a.Source), Age: age, Stale: a.Stale}, err
+	err = c.copyValue(&entry.Value, a)
+	return entry, err
 }
 
 // GetMany returns the values of the keys that have a row. If some keys fail, it
@@ -83,7 +84,8 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		if a.Absent() {
 			return
 		}
-		if value, err := c.valueOf(a); err == nil {
+		var value V
+		if err := c.copyValue(&value, a); err == nil {
 			values[key] = value
 		} else {
 			if failed == nil {
@@ -195,18 +197,20 @@ func (c *Cache[K, V]) sampleKey(key K, now mono.Time) {
 	}
 }
 
-// valueOf gives a caller its own copy of an answer's value.
-func (c *Cache[K, V]) valueOf(a *flight.Answer) (value V, err error) {
+// copyValue gives a caller its own copy of an answer's value, or else returns the error.
+func (c *Cache[K, V]) copyValue(value *V, a *flight.Answer) error {
 	switch {
 	case a.Absent():
-		return value, c.opts.NotFoundError
+		return c.opts.NotFoundError
 	case a.Entry == nil:
-		return value, a.Err
-	}
-	if value = *cached.ValueOf[V](a.Entry); a.Sole {
+		return a.Err
+	case a.Sole:
+		*value = *cached.ValueOf[V](a.Entry)
 		c.values.Recycle(a.Entry)
-	} else if !c.shared {
-		value = c.values.Codec.Clone(value)
+	case c.shared:
+		*value = *cached.ValueOf[V](a.Entry)
+	default:
+		c.values.Codec.Copy(value, cached.ValueOf[V](a.Entry))
 	}
-	return value, nil
+	return nil
 }

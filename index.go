@@ -79,11 +79,11 @@ func (x *Index[I, K, V]) Get(ctx context.Context, key I) (V, error) {
 // row is gone or has another key.
 func (x *Index[I, K, V]) follow(ctx context.Context, a *flight.Answer) (row V, outdated *typed.Ref[K], err error) {
 	if a.Row != nil {
-		row, err = x.rows.valueOf(&flight.Answer{Entry: a.Row})
+		err = x.rows.copyValue(&row, &flight.Answer{Entry: a.Row})
 		return row, nil, err
 	}
-	ref, err := x.refs.valueOf(a)
-	if err != nil {
+	var ref typed.Ref[K]
+	if err := x.refs.copyValue(&ref, a); err != nil {
 		return row, nil, err
 	}
 	e, hit := x.rows.localHit(ctx, ref.Primary)
@@ -91,7 +91,7 @@ func (x *Index[I, K, V]) follow(ctx context.Context, a *flight.Answer) (row V, o
 	if a.Absent() || a.Entry != nil && !x.origin.Matches(ref, *cached.ValueOf[V](a.Entry)) {
 		return row, new(ref), nil
 	}
-	row, err = x.rows.valueOf(a)
+	err = x.rows.copyValue(&row, a)
 	return row, nil, err
 }
 

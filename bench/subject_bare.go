@@ -106,7 +106,7 @@ func openLeastMiss(s setup) (instance, error) {
 	}
 	var entries cached.Entries[Product]
 	tier, loaders := local.New[int64](maxLocalBytes), tasks.NewGroup()
-	load := func(ctx context.Context, k key, read *store.Op) (Product, error) {
+	load := func(ctx context.Context, k key, read *store.Op) (product Product, _ error) {
 		id, typed := cached.NewKey[int64]([]byte(k.text))
 		*typed = k.id
 		e, loaded := entries.NewEntry(id), make(chan error, 1)
@@ -121,7 +121,8 @@ func openLeastMiss(s setup) (instance, error) {
 		})
 		select {
 		case err := <-loaded:
-			return p.products.Clone(*cached.ValueOf[Product](e)), err
+			p.products.Copy(&product, cached.ValueOf[Product](e))
+			return product, err
 		case <-ctx.Done():
 			return Product{}, ctx.Err()
 		}

@@ -108,7 +108,7 @@ func TestAnyMayHoldCollectionsOfCollections(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, _ := stored(t, c, page{Extra: []*login{{"ann", "hunter2"}}})
-	if c.Clone(got).Extra.([]*login)[0].Name = "changed"; !reflect.DeepEqual(got.Extra, []*login{{Name: "ann"}}) {
+	if cloneOf(c, got).Extra.([]*login)[0].Name = "changed"; !reflect.DeepEqual(got.Extra, []*login{{Name: "ann"}}) {
 		t.Errorf("got %+v", got.Extra)
 	}
 

@@ -15,7 +15,7 @@ func BenchmarkProduct(b *testing.B) {
 	}{
 		{"Encode", func() { _, _ = c.Encode(v, noLimit) }},
 		{"Decode", func() { sink, _ = c.Decode(p, noLimit) }},
-		{"Clone", func() { sink = c.Clone(v) }},
+		{"Clone", func() { sink = cloneOf(c, v) }},
 		{"CloneByHand", func() {
 			sink = v
 			sink.Tags, sink.Variants, sink.Attributes = slices.Clone(v.Tags), slices.Clone(v.Variants), maps.Clone(v.Attributes)

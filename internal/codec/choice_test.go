@@ -159,7 +159,7 @@ func TestLocksComeBackUnlocked(t *testing.T) {
 	held.shared.Lock()
 	c := mustNew[*guarded](t, nil)
 	decoded, _ := stored(t, c, held)
-	for _, got := range []*guarded{c.Clone(decoded), c.Clone(decoded), decoded} {
+	for _, got := range []*guarded{cloneOf(c, decoded), cloneOf(c, decoded), decoded} {
 		if !got.TryLock() || !got.mu.TryLock() || !got.shared.TryLock() || got.None != nil || got.N != 1 {
 			t.Errorf("got %+v", got)
 		}

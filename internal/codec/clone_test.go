@@ -8,6 +8,11 @@ import (
 	"testing"
 )
 
+func cloneOf[V any](c *Codec[V], v V) (clone V) {
+	c.Copy(&clone, &v)
+	return clone
+}
+
 func TestCloneSharesNothingMutable(t *testing.T) {
 	type value struct {
 		Product *product
@@ -29,7 +34,7 @@ func TestCloneSharesNothingMutable(t *testing.T) {
 	// A hidden pointer sends Clone down its other path.
 	for _, maybe := range []*int{nil, new(1)} {
 		original, _ := stored(t, c, build(maybe))
-		clone := c.Clone(original)
+		clone := cloneOf(c, original)
 		clone.Product.Tags[0], clone.Product.Variants[0].SKU, clone.Product.Attributes["colour"] = "", "", ""
 		clone.Tree.ByName["a"].Children[0].Name = "changed"
 		clone.Bytes[0][0], clone.Words.list[0], clone.Counts["a"] = 0, "", 0
@@ -46,7 +51,7 @@ func TestCloneSharesNothingMutable(t *testing.T) {
 func TestAppendingToClonesDoesNotMixThem(t *testing.T) {
 	c := mustNew(t, JSON[[]int]())
 	original := make([]int, 0, 8)
-	a, b := append(c.Clone(original), 1), append(c.Clone(original), 2)
+	a, b := append(cloneOf(c, original), 1), append(cloneOf(c, original), 2)
 	if a[0] != 1 || b[0] != 2 {
 		t.Errorf("got %v and %v", a, b)
 	}
@@ -55,7 +60,7 @@ func TestAppendingToClonesDoesNotMixThem(t *testing.T) {
 func TestCloneAllocatesOnlyWhatTheValueHolds(t *testing.T) {
 	c := mustNew[product](t, nil)
 	v := product{Tags: []string{"a"}, Variants: []variant{{}}}
-	if n := testing.AllocsPerRun(100, func() { sink = c.Clone(v) }); n != 2 {
+	if n := testing.AllocsPerRun(100, func() { sink = cloneOf(c, v) }); n != 2 {
 		t.Errorf("got %v allocations for two slices", n)
 	}
 }
@@ -64,7 +69,7 @@ func TestCloneCopiesWhatInterfacesHold(t *testing.T) {
 	build := func() any { return map[string]any{"list": []any{1.0, map[string]any{"a": nil}}, "text": "x"} }
 	c := mustNew(t, JSON[any]())
 	original, _ := stored(t, c, build())
-	clone := c.Clone(original)
+	clone := cloneOf(c, original)
 	if !reflect.DeepEqual(clone, build()) {
 		t.Fatalf("got %v", clone)
 	}
@@ -93,7 +98,7 @@ func TestCloneRespectsPointersThatOnlyTheCodecUnderstands(t *testing.T) {
 		return value{errors.ErrUnsupported, queue}
 	}
 	original := build()
-	clone := mustNew(t, constant(build)).Clone(original)
+	clone := cloneOf(mustNew(t, constant(build)), original)
 	if !errors.Is(clone.Err, errors.ErrUnsupported) || clone.queue == original.queue || clone.queue.Front().Next() != nil {
 		t.Errorf("got %+v from %+v", clone, original)
 	}
@@ -108,7 +113,7 @@ func TestCloneKeepsCyclesThatACodecBuilt(t *testing.T) {
 	}
 	c := mustNew(t, constant(build))
 	original, p := stored(t, c, &tree{})
-	clone := c.Clone(original)
+	clone := cloneOf(c, original)
 	if clone == original || clone.Children[1].Next != clone || clone.ByName["self"] != clone || original.Children[1].Next != original {
 		t.Error("the clone is not a cycle of its own")
 	}

@@ -208,21 +208,20 @@ func tooLarge(maxBytes int) error {
 // Flat reports whether assignment makes a private copy of a decoded V.
 func (c *Codec[V]) Flat() bool { return c.plan.flat }
 
-// Clone returns a private deep copy of a value that Decode returned.
-func (c *Codec[V]) Clone(v V) V {
-	if c.plan.flat {
-		return v
+// Copy puts in dst a private deep copy of a value that Decode returned. Passing
+// the value itself would take several times its size of the caller's stack.
+func (c *Codec[V]) Copy(dst, src *V) {
+	if *dst = *src; !c.plan.flat && !detach(c.plan, unsafe.Pointer(dst)) {
+		c.rebuild(dst, src)
 	}
-	clone := v
-	if detach(c.plan, unsafe.Pointer(&clone)) {
-		return clone
+}
+
+func (c *Codec[V]) rebuild(dst, src *V) {
+	var err error
+	if *dst, err = c.Normalize(*src); err != nil { // the code that built this value knows best how to build another
+		*dst = *src
+		detachGraph(c.plan, unsafe.Pointer(dst))
 	}
-	// The code that built this value knows best how to build another.
-	if rebuilt, err := c.Normalize(v); err == nil {
-		return rebuilt
-	}
-	detachGraph(c.plan, unsafe.Pointer(&v))
-	return v
 }
 
 // Size estimates the heap bytes that v, decoded from p, keeps alive beyond its

@@ -94,7 +94,7 @@ func TestProtobufMessagesAreDetected(t *testing.T) {
 	want.ProtoReflect().SetUnknown([]byte{0xf8, 0x07, 1})
 	c := mustNew[*descriptorpb.FileDescriptorProto](t, nil)
 	decoded, _ := stored(t, c, want)
-	clone := c.Clone(decoded)
+	clone := cloneOf(c, decoded)
 	if !proto.Equal(clone, want) {
 		t.Fatalf("got %v", clone)
 	}
@@ -111,7 +111,7 @@ func TestProtobufMessagesWorkInsideOtherTypes(t *testing.T) {
 	}
 	c := mustNew[*page](t, nil)
 	decoded, _ := stored(t, c, &page{[]*structpb.Value{structpb.NewStringValue("a"), nil, {}}, wrapperspb.Int64Value{Value: 3}})
-	got := c.Clone(decoded)
+	got := cloneOf(c, decoded)
 	if got.Items[0].GetStringValue() != "a" || got.Items[0] == decoded.Items[0] || got.Items[1] != nil || got.Items[2] == nil || got.Total.Value != 3 {
 		t.Errorf("got %v", got)
 	}

@@ -99,7 +99,7 @@ func (p *price) UnmarshalText([]byte) error {
 func TestASingletonKeepsItsIdentityOrIsAnError(t *testing.T) {
 	c := mustNew[price](t, nil)
 	decoded, _ := stored(t, c, price{euro, "net"})
-	if want := (price{euro, "net"}); decoded != want || c.Clone(decoded) != want {
+	if want := (price{euro, "net"}); decoded != want || cloneOf(c, decoded) != want {
 		t.Errorf("got %+v", decoded)
 	}
 	if err := encodeError(t, nil, price{dollar, ""}); !errors.Is(err, errSingleton) {
@@ -146,7 +146,7 @@ func TestALazyCacheIsCarriedOrBuiltAgain(t *testing.T) {
 	swapped.cache.Store(&variant{"a", 1})
 	c := mustNew[*lazy[atomic.Pointer[variant]]](t, nil)
 	decoded, _ := stored(t, c, swapped)
-	if got := c.Clone(decoded).cache.Load(); *got != (variant{"a", 1}) || got == decoded.cache.Load() {
+	if got := cloneOf(c, decoded).cache.Load(); *got != (variant{"a", 1}) || got == decoded.cache.Load() {
 		t.Errorf("got %v", got)
 	}
 }

@@ -244,7 +244,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		c.Size(v, p)
-		if _, err := c.Normalize(c.Clone(v)); err != nil {
+		if _, err := c.Normalize(cloneOf(c, v)); err != nil {
 			t.Fatalf("a decoded value does not encode: %v", err)
 		}
 	})

@@ -28,7 +28,7 @@ func survives[V any](t *testing.T, values ...V) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for way, got := range map[string]V{"Decode": decoded, "Clone": c.Clone(decoded), "Normalize": normal} {
+		for way, got := range map[string]V{"Decode": decoded, "Clone": cloneOf(c, decoded), "Normalize": normal} {
 			if !reflect.DeepEqual(got, want) {
 				t.Errorf("%s of %T gave %#v, want %#v", way, want, got, want)
 			}
