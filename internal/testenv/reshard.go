@@ -64,7 +64,8 @@ func (m *Migration) Move(keys ...string) error {
 	return err
 }
 
-// Finish moves the remaining keys, and gives the slot to its new master.
+// Finish moves the remaining keys, and gives the slot to its new master. It returns
+// once the nodes agree.
 func (m *Migration) Finish() error {
 	for {
 		keys, err := m.From.List("CLUSTER", "GETKEYSINSLOT", m.slot, "1000")
@@ -88,7 +89,7 @@ func (m *Migration) Finish() error {
 			return err
 		}
 	}
-	return nil
+	return m.cluster.WaitAgreed()
 }
 
 // WaitAgreed waits until every node has the same slots and epoch for each master,
@@ -101,6 +102,7 @@ func (c *Cluster) WaitAgreed() error {
 			var claims []string
 			epochs := map[string]bool{}
 			for line := range strings.Lines(table) {
+				line, _, _ = strings.Cut(line, "[") // only its two ends know of a migration
 				if fields := strings.Fields(line); len(fields) > 8 {
 					claims, epochs[fields[6]] = append(claims, fmt.Sprint(fields[0], fields[6], fields[8:])), true
 				}

@@ -2,6 +2,7 @@ package testenv_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -62,6 +63,17 @@ func TestReshardMovesTheData(t *testing.T) {
 	testenv.Check(t, c.Reshard("k"))
 	expect(t, "0")(before.Do("DBSIZE"))
 	expect(t, "v")(c.Do("k", "GET", "k"))
+}
+
+func TestSlotsCanMoveInQuickSuccessionWhileNodesAreHeldUp(t *testing.T) {
+	t.Parallel()
+	c := testenv.NewCluster(t, testenv.ClusterOptions{NodeTimeout: time.Minute})
+	for i := range 60 {
+		node := c.Nodes()[i%3]
+		testenv.Check(t, node.Freeze())
+		time.Sleep(2 * time.Millisecond)
+		testenv.Check(t, errors.Join(node.Thaw(), c.Reshard(fmt.Sprint("k", i%4), "k")))
+	}
 }
 
 func TestSentinelFailsOverAndBack(t *testing.T) {

@@ -128,10 +128,7 @@ func TestReadsStayRightWhileAClusterIsDamagedAndRepairedAtRandom(t *testing.T) {
 		for range 5 {
 			keys = append(keys, fmt.Sprint(fleet.Options.Prefix, ":row:", rng.IntN(rows)))
 		}
-		for _, key := range keys[rng.IntN(3):] {
-			testenv.Check(t, errors.Join(cluster.WaitAgreed(), cluster.Reshard(key)))
-		}
-		testenv.Check(t, cluster.WaitAgreed())
+		testenv.Check(t, errors.Join(cluster.WaitAgreed(), cluster.Reshard(keys[rng.IntN(3):]...)))
 		flow()
 		for _, master := range rng.Perm(3)[:1+rng.IntN(2)] {
 			if len(order) == 0 {
