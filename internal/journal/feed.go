@@ -138,11 +138,11 @@ func (f *Feed) exchange(r request) error {
 			return err
 		}
 		atEnd := f.advance(x, &page, askedAt)
-		confirmed, err := f.copyEpoch(x, page.Stamp.Epoch)
-		if err != nil || atEnd && confirmed {
-			return err
+		holds := f.copyEpoch(x, page.Stamp.Epoch)
+		if atEnd && holds {
+			return nil
 		}
-		r.names, r.reset = nil, !confirmed
+		r.names, r.reset = nil, !holds
 	}
 }
 

@@ -58,6 +58,16 @@ func (g *Group) work(f func()) {
 	}
 }
 
+// Sleep reports whether d passed before Close was called.
+func (g *Group) Sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-g.closed:
+		return false
+	}
+}
+
 // Close returns when no goroutine is left, or after the limit.
 func (g *Group) Close(limit time.Duration) {
 	close(g.closed)
