@@ -220,6 +220,7 @@ func (n *Namespace) close() error {
 	}
 	n.writing.Lock()
 	n.writing.Unlock() //nolint:staticcheck // this waits for the writes under way, and no more can begin
+	n.Store.BeginClose()
 	err := n.replayOnce(true)
 	if err != nil && !errors.Is(err, store.ErrTimeout) {
 		err = n.replayOnce(true) // the first may have met a connection that had just broken

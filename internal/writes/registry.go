@@ -85,7 +85,6 @@ func (r *Registry) Close() error {
 	r.mu.Lock()
 	all := r.All()
 	r.mu.Unlock()
-	r.Store.BeginClose()
 	lost := make([]error, len(all))
 	var closed sync.WaitGroup
 	for i, n := range all {

@@ -228,3 +228,23 @@ func TestCloseReportsTheWritesThatAreLost(t *testing.T) {
 		})
 	}
 }
+
+func TestCloseDoesNotSendEachPartOfALargeWriteToASilentRedis(t *testing.T) {
+	t.Parallel()
+	const windows = 20
+	redis := testenv.NewRedis(t, testenv.RedisOptions{})
+	client, wire := fleettest.New(t, redis.URL(), levee.ClientOptions{RedisTimeout: redisTimeout}).TappedClient()
+	writer, err := levee.NewInvalidator[int64](client, "row")
+	testenv.Check(t, err)
+	fleettest.Eventually(t, "a write is confirmed", func() bool { return writer.Invalidate(t.Context(), 0) == nil })
+	before, written := wire.Sent("#keys"), make(chan error)
+	testenv.Check(t, redis.Freeze())
+	go func() { written <- writer.Invalidate(t.Context(), fleettest.SequenceIDs(0, windows*1000)...) }()
+	fleettest.Eventually(t, "the write has begun", func() bool { return client.Stats().PendingReplays > 0 || wire.Sent("#keys") > before })
+	if closed, err := client.Close(), <-written; !errors.Is(closed, levee.ErrUnconfirmed) || !errors.Is(err, levee.ErrUnconfirmed) {
+		t.Errorf("Close returned %v, and the write %v", closed, err)
+	}
+	if sent := wire.Sent("#keys") - before; sent >= windows/2 {
+		t.Errorf("%d of %d parts were sent, and each waited for RedisTimeout", sent, windows)
+	}
+}
