@@ -92,8 +92,12 @@ func TestCredentialsThatOutlastEveryDeadlineStillConnect(t *testing.T) {
 	c := openURL(t, standalone.Get(t).URL(), conn.Options{Credentials: func(ctx context.Context) (string, string, error) {
 		select {
 		case <-release:
-			return "", "secret", nil
 		case <-ctx.Done():
+		}
+		select {
+		case <-release: // a call may first run when the test is closing the Conn
+			return "", "secret", nil
+		default:
 			t.Errorf("the call was cut short: %v", ctx.Err())
 			return "", "", ctx.Err()
 		}
