@@ -3,6 +3,7 @@ package testenv_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -68,11 +69,11 @@ func TestReshardMovesTheData(t *testing.T) {
 func TestSlotsCanMoveInQuickSuccessionWhileNodesAreHeldUp(t *testing.T) {
 	t.Parallel()
 	c := testenv.NewCluster(t, testenv.ClusterOptions{NodeTimeout: time.Minute})
-	for i := range 60 {
-		node := c.Nodes()[i%3]
+	for range 150 {
+		node := c.Nodes()[rand.N(3)]
 		testenv.Check(t, node.Freeze())
-		time.Sleep(2 * time.Millisecond)
-		testenv.Check(t, errors.Join(node.Thaw(), c.Reshard(fmt.Sprint("k", i%4), "k")))
+		time.Sleep(rand.N(5 * time.Millisecond))
+		testenv.Check(t, errors.Join(node.Thaw(), c.Reshard(fmt.Sprint("k", rand.N(6)))))
 	}
 }
 
