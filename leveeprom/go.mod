@@ -3,7 +3,7 @@ module github.com/leveecache/levee/leveeprom
 go 1.26.0
 
 require (
-	github.com/leveecache/levee v0.0.0-20270104175428-1d77f8ecd42a
+	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
 	github.com/prometheus/client_golang v1.23.2
 )
 
