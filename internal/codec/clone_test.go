@@ -31,7 +31,7 @@ func TestCloneSharesNothingMutable(t *testing.T) {
 		}
 	}
 	c := mustNew[value](t, nil)
-	// A hidden pointer sends Clone down its other path.
+	// A hidden pointer sends Copy down its other path.
 	for _, maybe := range []*int{nil, new(1)} {
 		original, _ := stored(t, c, build(maybe))
 		clone := cloneOf(c, original)

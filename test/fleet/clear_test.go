@@ -45,7 +45,9 @@ func (s *clearSite) refuseWrites(master *testenv.Redis, refuse bool) {
 	testenv.Check(s, err)
 }
 
-func (s *clearSite) epoch() string { return strings.Fields(s.Do(s, "ZRANGE", s.names.Tags, "0", "0"))[0] }
+func (s *clearSite) epoch() string {
+	return strings.Fields(s.Do(s, "ZRANGE", s.names.Tags, "0", "0"))[0]
+}
 
 func TestAClearNeverTakesAnEpochThatAFailedOneHasLeftInTheCopies(t *testing.T) {
 	s := newClearSite(t)

@@ -63,8 +63,8 @@ func TestDecimalsAndDatabaseTypesComeBackEqual(t *testing.T) {
 
 func TestADecimalIsCopiedAndWeighed(t *testing.T) {
 	one, list := newCodec[decimal.Decimal](t, nil), newCodec[[]decimal.Decimal](t, nil)
-	price := decimal.New(5, 0)
-	if one.Flat() || reflect.ValueOf(one.Clone(price)).Field(0).Pointer() == reflect.ValueOf(price).Field(0).Pointer() {
+	price, copied := decimal.New(5, 0), decimal.Decimal{}
+	if one.Copy(&copied, &price); one.Flat() || reflect.ValueOf(copied).Field(0).Pointer() == reflect.ValueOf(price).Field(0).Pointer() {
 		t.Error("the decimals share their big.Int")
 	}
 
