@@ -157,7 +157,7 @@ func TestThePagesScriptKeepsAJournalWithinItsBounds(t *testing.T) {
 	c := fleettest.Cache(t, pageFleet(t, site).Client(), "product", options{Load: fleettest.NewOrigin(1).Load, ReplicaLag: time.Millisecond})
 	version(t, c, 0)
 	testenv.Check(t, c.Invalidate(t.Context(), fleettest.SequenceIDs(100, 100+65_536)...))
-	before, oldest := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")), site.Do(t, "ZSCORE", journal, "+100")
+	before, oldest := strings.Fields(site.Do(t, "ZRANGE", journal, "0", "0")), site.Do(t, "ZSCORE", journal, site.Do(t, "ZRANGE", journal, "1", "1"))
 
 	run(t, site, "Announce a key")
 	want := slices.Concat([]string{before[0], oldest, site.Do(t, "ZSCORE", journal, "+42")}, before[2:2+63])
