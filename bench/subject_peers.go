@@ -79,7 +79,7 @@ func openRueidisAside(s setup) (instance, error) {
 			return unlessBlank(scratch, unmarshalString(data, scratch))
 		},
 		invalidate: func(ctx context.Context, k key) error { return client.Del(ctx, k.text) },
-		close:      client.Close,
+		close:      client.Client().Close, // its own Close has a data race with the end of a connection
 	}, nil
 }
 
