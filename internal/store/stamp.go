@@ -96,7 +96,7 @@ type stampWatch struct {
 	// that it has had since, or zero.
 	holding   bool
 	heldSince mono.Time
-	// starting says that it holds only because it is new, and so has nothing to lose.
+	// starting says that it holds only because it is new, so that a pause is no sign to it.
 	starting bool
 	// overdue says that it cannot wait to move the stamp, or it could forget a write that
 	// no stamp follows.
@@ -144,10 +144,14 @@ func (w *stampWatch) observe(r stampReply) (rb Rollback, broken bool) {
 		w.heldSince = r.heardAt
 	}
 	certain := w.seen.last > r.from
+	signed := r.sign == 1 && w.seen.last != 0 // else it is from before the instance
 	w.holding = w.holding || !r.moved
-	if broken = r.to > w.seen.to && !w.starting && (w.holding || certain || r.sign == 1); broken {
+	if broken = r.to > w.seen.to && (certain || signed || w.holding && !w.starting); broken {
 		w.own = slices.DeleteFunc(w.own, func(own ownStamp) bool { return own.last > r.from })
 		rb = Rollback{Until: w.heldSince, HeardSince: w.heardSince, Certain: certain}
+		if w.starting { // it has been writing since its first answer
+			rb.Until = r.heardAt
+		}
 		if len(w.own) > 0 {
 			rb.Since = w.own[len(w.own)-1].at
 		}

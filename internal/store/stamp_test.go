@@ -154,6 +154,17 @@ func TestANodeThatHasForgottenItsScriptsMayHaveRestarted(t *testing.T) {
 	f.shows(b, lastOwn(b), false)
 }
 
+func TestAnInstanceThatHasJustStartedHeedsARestartBeforeItNoticesTheInterruption(t *testing.T) {
+	f, _, _ := newStampFleet(t)
+	newcomer := newStampWatch()
+	f.calm(newcomer)
+	written := f.now.Add(time.Millisecond)
+	f.do("SCRIPT", "FLUSH")
+	if rb, broken := f.probe(newcomer); !broken || rb.Since > written || rb.Until < written {
+		t.Errorf("got %+v, %t; want one that covers %d", rb, broken, written)
+	}
+}
+
 func TestANewInstanceThatFindsTheScriptsGoneLeavesAnEarlierBreakToBeSeen(t *testing.T) {
 	f, a, b := newStampFleet(t)
 	f.do("SCRIPT", "FLUSH")
