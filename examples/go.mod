@@ -46,9 +46,9 @@ require (
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
-	github.com/leveecache/levee/leveemysql v0.0.0-20270104202405-1f17c7defd68
-	github.com/leveecache/levee/leveepg v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
+	github.com/leveecache/levee/leveemysql v0.0.0-20270104205646-105c95e97e12
+	github.com/leveecache/levee/leveepg v0.0.0-20270104205646-105c95e97e12
 	github.com/leveecache/levee/leveeprom v0.0.0
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect

@@ -7,7 +7,7 @@ require (
 	github.com/go-sql-driver/mysql v1.9.3
 	github.com/google/uuid v1.6.0
 	github.com/klauspost/compress v1.20.3
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
 	golang.org/x/text v0.41.0
 )
 

@@ -3,7 +3,7 @@ module github.com/leveecache/levee/leveeotel
 go 1.26.0
 
 require (
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
 	go.opentelemetry.io/otel v1.38.0
 	go.opentelemetry.io/otel/metric v1.38.0
 	go.opentelemetry.io/otel/sdk v1.38.0

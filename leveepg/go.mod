@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/jackc/pglogrepl v0.0.0-20251213150135-2e8d0df862c1
 	github.com/jackc/pgx/v5 v5.8.0
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
 	github.com/zeebo/xxh3 v1.0.2
 )
 

@@ -3,7 +3,7 @@ module github.com/leveecache/levee/leveeprom
 go 1.26.0
 
 require (
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
 	github.com/prometheus/client_golang v1.23.2
 )
 

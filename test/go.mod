@@ -84,9 +84,9 @@ require (
 	github.com/jinzhu/inflection v1.0.0 // indirect
 	github.com/jinzhu/now v1.1.5 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
-	github.com/leveecache/levee/leveemysql v0.0.0-20270104202405-1f17c7defd68
-	github.com/leveecache/levee/leveepg v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
+	github.com/leveecache/levee/leveemysql v0.0.0-20270104205646-105c95e97e12
+	github.com/leveecache/levee/leveepg v0.0.0-20270104205646-105c95e97e12
 	github.com/yuin/gopher-lua v1.1.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect

@@ -53,9 +53,9 @@ require (
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
-	github.com/leveecache/levee v0.0.0-20270104202405-1f17c7defd68
-	github.com/leveecache/levee/leveemysql v0.0.0-20270104202405-1f17c7defd68
-	github.com/leveecache/levee/leveepg v0.0.0-20270104202405-1f17c7defd68
+	github.com/leveecache/levee v0.0.0-20270104205646-105c95e97e12
+	github.com/leveecache/levee/leveemysql v0.0.0-20270104205646-105c95e97e12
+	github.com/leveecache/levee/leveepg v0.0.0-20270104205646-105c95e97e12
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
