@@ -145,12 +145,17 @@ func TestAWriteLeavesInTheTripOfItsAnnouncement(t *testing.T) {
 		for range closeTrips {
 			c.release <- struct{}{}
 		}
+		sent := 0
 		for synctest.Wait(); len(c.writes) > 0; {
 			shas := strings.Join(<-c.writes, " ")
 			announced, commands := strings.Count(shas, scripts[kindJournal].sha), strings.Count(shas, scripts[kindDrop].sha)
 			if want := (announced*keys + maxCommandKeys - 1) / maxCommandKeys; commands != want {
 				t.Errorf("a trip with %d announcements has %d commands that delete, want %d", announced, commands, want)
 			}
+			sent += announced
+		}
+		if sent != writes {
+			t.Errorf("%d of %d writes were sent", sent, writes)
 		}
 	})
 }

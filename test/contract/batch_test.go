@@ -254,7 +254,7 @@ func TestContractTheMissesOfAFirstGetManyShareACall(t *testing.T) {
 		for range 20 {
 			epoch := tap.holdReply(journalCommand)
 			origin, c := w.one(rowOptions{MaxBatch: tableRows})
-			<-epoch.reached
+			receive(w, "the request for the epoch", epoch.reached)
 			tap.afterRunning(readCommand, func(context.Context, []conn.Reply) { close(epoch.release) })
 			w.getsAll(c, span(0, 200))
 			equal(w, "calls", origin.Calls(), 1)
